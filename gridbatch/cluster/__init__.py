@@ -1,0 +1,1 @@
+"""The master, workers and executors, and the ways to start them."""

@@ -1,0 +1,1 @@
+"""Frames, typed messages, calls, streams and rate shaping. Knows nothing of tables."""

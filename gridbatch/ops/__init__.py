@@ -1,0 +1,1 @@
+"""The operators: batches in, batches out. No asyncio and no sockets."""

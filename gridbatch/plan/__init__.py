@@ -1,0 +1,1 @@
+"""The lazy plan, and the planner that cuts it into stages."""

@@ -1,0 +1,1 @@
+"""The replicated file system: name node, data node, client and segment format."""

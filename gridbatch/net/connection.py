@@ -115,12 +115,13 @@ class Connection:
         def position() -> tuple[int, int]:
             return self.bytes_heard, self._writer.transport.get_write_buffer_size()
 
+        last = position()
+
         def made_progress() -> bool:
             nonlocal last
             previous, last = last, position()
             return self._holding_back or last != previous
 
-        last = position()
         return made_progress
 
     async def _read_until_closed(self) -> None:

@@ -50,7 +50,7 @@ def tls_context(files: TlsFiles, *, server_side: bool) -> ssl.SSLContext:
 def find_tls(
     cert: str | Path | None = None, key: str | Path | None = None, ca: str | Path | None = None
 ) -> TlsFiles | None:
-    """Return the given files, with the environment's for those not given; None if there are none."""
+    """Return the given files, with the environment's for those not given, or else None."""
     paths = {
         variable: given or os.environ.get(variable)
         for given, variable in zip((cert, key, ca), TLS_VARIABLES, strict=True)

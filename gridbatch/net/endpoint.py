@@ -103,7 +103,7 @@ class Endpoint:
             hint = " It may not trust this TLS certificate." if self.credentials.tls else ""
             raise UnreachableError(f"{address} hung up during the handshake.{hint}") from error
         except OSError as error:
-            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise UnreachableError(f"Cannot reach {address}: {reason}.") from error
 
     async def _shake_hands(self, address: str) -> Connection:

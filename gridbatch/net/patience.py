@@ -17,6 +17,7 @@ async def patience(
     blocked, that is one check, and what the peer sent meanwhile is read before the next.
     """
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def check(checks_left: int) -> None:
         nonlocal timer

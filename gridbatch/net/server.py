@@ -41,6 +41,7 @@ class Server:
         self._routes: dict[str, _Route] = {}
         self._listener: asyncio.Server | None = None
         self._sessions: set[asyncio.Task[None]] = set()
+        self._connections: set[Connection] = set()
         self._unauthenticated: dict[asyncio.StreamWriter, None] = {}
         """Oldest first."""
 
@@ -78,6 +79,8 @@ class Server:
             self._listener.close()
         for session in self._sessions:
             session.cancel()
+        for connection in self._connections:
+            connection.close()
         if self._sessions:
             await asyncio.wait(self._sessions)
 
@@ -118,12 +121,14 @@ class Server:
             return
         finally:
             self._unauthenticated.pop(handshake.writer, None)
+        self._connections.add(connection)
         try:
             while True:
                 await self._exchange(connection)
         except GridBatchError as error:
             log.log(logging.WARNING if isinstance(error, ProtocolError) else logging.DEBUG, error)
         finally:
+            self._connections.remove(connection)
             connection.close()
 
     async def _exchange(self, connection: Connection) -> None:
@@ -182,6 +187,8 @@ def _failed(header: Header, error: Exception) -> EndOfExchange:
 
 @contextlib.contextmanager
 def _keep_alive(connection: Connection, interval_ms: int) -> Iterator[None]:
+    timer: asyncio.TimerHandle
+
     def beat() -> None:
         nonlocal timer
         connection.send_keep_alive()

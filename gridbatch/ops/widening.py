@@ -1,0 +1,127 @@
+"""The type that holds the values of two types.
+
+The result does not depend on the order or the grouping in which types are met, which is what keeps
+a schema independent of the batch size. Where a wider type holds only most values (an int64 as a
+float64), `casting` refuses the others.
+"""
+
+import pyarrow as pa
+from pyarrow import types
+
+from gridbatch.model.errors import SchemaError
+
+_UNITS = ("s", "ms", "us", "ns")
+_SIGNED = {16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
+_DECIMALS = ((32, 9, pa.decimal32), (64, 18, pa.decimal64), (128, 38, pa.decimal128))
+_ANY_INTEGER = pa.decimal128(20, 0)
+MAX_DECIMAL_DIGITS = 76
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(types.is_string(kind) or types.is_large_string(kind))
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    return bool(
+        types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind)
+    )
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def decimal_type(name: str, whole_digits: int, scale: int, min_bits: int = 128) -> pa.DataType:
+    precision = max(1, whole_digits + scale)
+    for bits, most_digits, make in _DECIMALS:
+        if bits >= min_bits and precision <= most_digits:
+            return make(precision, scale)
+    if precision > MAX_DECIMAL_DIGITS:
+        raise SchemaError(
+            f"Field {name!r} needs {precision} digits, and a number can have {MAX_DECIMAL_DIGITS}."
+        )
+    return pa.decimal256(precision, scale)
+
+
+def widen(name: str, a: pa.DataType, b: pa.DataType) -> pa.DataType:
+    if a == b or types.is_null(b):
+        return a
+    if types.is_null(a):
+        return b
+    for rule in (_widen_numbers, _widen_times, _widen_strings, _widen_nested):
+        if (wider := rule(name, a, b)) is not None:
+            return wider
+    raise SchemaError(
+        f"Field {name!r} is {a} in some records and {b} in others. Convert its values to one type."
+    )
+
+
+def _widen_numbers(name: str, a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
+    if not (is_number(a) and is_number(b)):
+        return None
+    wide = max(a, b, key=lambda kind: kind.bit_width)
+    num_floats = types.is_floating(a) + types.is_floating(b)
+    if types.is_decimal(a) or types.is_decimal(b):
+        if num_floats:
+            return None
+        both = [_ANY_INTEGER if types.is_integer(kind) else kind for kind in (a, b)]
+        return decimal_type(
+            name,
+            max(kind.precision - kind.scale for kind in both),
+            max(kind.scale for kind in both),
+            max(kind.bit_width for kind in both),
+        )
+    if num_floats:
+        return wide if num_floats == 2 else pa.float64()
+    if types.is_signed_integer(a) == types.is_signed_integer(b):
+        return wide
+    signed, unsigned = (a, b) if types.is_signed_integer(a) else (b, a)
+    if unsigned == pa.uint64():
+        return unsigned
+    return _SIGNED[max(signed.bit_width, 2 * unsigned.bit_width)]
+
+
+def _widen_times(name: str, a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
+    if types.is_date(a) and types.is_date(b):
+        return pa.date32()
+    if not any(
+        is_a(a) and is_a(b) for is_a in (types.is_timestamp, types.is_time, types.is_duration)
+    ):
+        return None
+    finer = max(a, b, key=lambda kind: _UNITS.index(kind.unit))
+    if not types.is_timestamp(a) or a.tz == b.tz:
+        return finer
+    return pa.timestamp(finer.unit, "UTC") if a.tz and b.tz else None
+
+
+def _widen_strings(name: str, a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
+    if is_text(a) and is_text(b):
+        return pa.large_string()
+    if is_bytes(a) and is_bytes(b):
+        return pa.large_binary() if pa.large_binary() in (a, b) else pa.binary()
+    return None
+
+
+def _widen_nested(name: str, a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
+    if is_list(a) and is_list(b):
+        item = widen(f"{name}[]", a.value_type, b.value_type)
+        if types.is_large_list(a) or types.is_large_list(b):
+            return pa.large_list(item)
+        size, other_size = (getattr(kind, "list_size", -1) for kind in (a, b))
+        return pa.list_(item, size if size == other_size else -1)
+    if types.is_map(a) and types.is_map(b):
+        return pa.map_(
+            widen(f"{name}[].key", a.key_type, b.key_type),
+            widen(f"{name}[].value", a.item_type, b.item_type),
+        )
+    if types.is_struct(a) and types.is_struct(b):
+        fields = {field.name: field.type for field in a}
+        for field in b:
+            known = fields.get(field.name, pa.null())
+            fields[field.name] = widen(f"{name}.{field.name}", known, field.type)
+        return pa.struct(fields)
+    return None

@@ -25,6 +25,12 @@ def as_numbers(array: pa.Array, dtype: npt.DTypeLike | None = None) -> Numbers:
     return np.frombuffer(array.buffers()[1], dtype, len(array), start_bytes)
 
 
+def as_limbs(array: pa.Array) -> Numbers:
+    """View wide decimals as a row of int64 each, the least significant first."""
+    width = array.type.byte_width
+    return as_numbers(array, f"V{width}").view(np.int64).reshape(-1, width // 8)
+
+
 def value_offsets(array: pa.Array) -> Numbers:
     """View the offsets of a non-empty array of text, bytes, lists or maps."""
     is_large = array.type in (pa.large_string(), pa.large_binary())

@@ -1,0 +1,113 @@
+"""Sending records to chunks."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gridbatch.model.errors import JobError
+from gridbatch.model.task import TaskCounters
+from gridbatch.model.units import KIB
+from gridbatch.ops.batching import cut, gather, rebatch
+from gridbatch.ops.buffers import Numbers
+from gridbatch.ops.hashing import bucket_numbers
+from gridbatch.ops.keys import key_values
+from gridbatch.ops.ordering import SortKeys
+from gridbatch.ops.stream import Stream, Workspace
+
+Router = Callable[[pa.RecordBatch], tuple[Numbers | None, Numbers]]
+"""Gives ascending row numbers, or None for each row once, and the chunk that each goes to."""
+
+_PIECE_BYTES = 256 * KIB
+
+
+def hash_router(keys: Sequence[str], num_chunks: int) -> Router:
+    return lambda batch: (None, bucket_numbers(batch, keys, num_chunks))
+
+
+def function_router(
+    partition: Callable[[Any], int | list[int]],
+    keys: Sequence[str],
+    num_chunks: int,
+    counters: TaskCounters,
+) -> Router:
+    def is_chunk(number: object) -> bool:
+        is_integer = isinstance(number, int | np.integer) and not isinstance(number, bool)
+        return is_integer and 0 <= number < num_chunks  # type: ignore[operator]
+
+    def checked(key: object, answer: object) -> set[Any]:
+        numbers = answer if isinstance(answer, list | tuple | set | range) else [answer]
+        if not numbers or not all(map(is_chunk, numbers)):
+            raise JobError(
+                f"The partition function returned {answer!r:.200} for the key {key!r:.200}. It must"
+                f" return a chunk number from 0 to {num_chunks - 1}, or a list of one or more."
+            )
+        return set(numbers)
+
+    def route(batch: pa.RecordBatch) -> tuple[Numbers | None, Numbers]:
+        values = key_values(batch, keys)
+        answers: list[Any] = list(map(partition, values))
+        if set(map(type, answers)) == {int} and is_chunk(min(answers)) and is_chunk(max(answers)):
+            return None, np.array(answers)
+        targets = list(map(checked, values, answers))
+        chunks = np.fromiter(itertools.chain.from_iterable(targets), np.int64)
+        if len(chunks) == len(targets):
+            return None, chunks
+        counters.made_copies = True
+        return np.repeat(np.arange(len(targets)), list(map(len, targets))), chunks
+
+    return route
+
+
+def scatter(
+    stream: Stream, router: Router, num_chunks: int, ws: Workspace
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Give (chunk, records). Each chunk's records keep their order."""
+    buffer_bytes = min(max(ws.batch_bytes, num_chunks * _PIECE_BYTES), ws.memory_bytes // 8)
+    for batch in rebatch(stream.batches, buffer_bytes):
+        rows, chunks = router(batch)
+        # The narrowest type lets NumPy use its radix sort.
+        order = np.argsort(chunks.astype(np.min_scalar_type(num_chunks)), kind="stable")
+        rows = order if rows is None else rows[order]
+        counts = np.bincount(chunks, minlength=num_chunks)
+        ends = np.cumsum(counts)
+        for chunk in np.flatnonzero(counts).tolist():
+            records = gather(batch, rows[ends[chunk] - counts[chunk] : ends[chunk]])
+            for piece in cut(records, ws.batch_bytes):
+                yield chunk, piece
+
+
+def check_layout(stream: Stream, keys: Sequence[str], router: Router, chunk: int) -> Stream:
+    """Pass records on, and fail at the first that is not of `chunk` or is out of order."""
+
+    def refuse(batch: pa.RecordBatch, row: int, fault: str) -> JobError:
+        (key,) = key_values(batch.slice(row, 1), keys)
+        return JobError(
+            f"keeps_index=True does not hold: in chunk {chunk}, the function emitted a record with"
+            f" {', '.join(keys)} = {key!r:.200}, which {fault}. Leave keeps_index out, and"
+            " distribute the output if it needs an index."
+        )
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        previous = None
+        for batch in stream.batches:
+            if not (count := batch.num_rows):
+                continue
+            rows, chunks = router(batch)
+            belongs = np.zeros(count, np.bool_)
+            belongs[chunks == chunk if rows is None else rows[chunks == chunk]] = True
+            if not belongs.all():
+                raise refuse(batch, int(belongs.argmin()), "belongs in another chunk")
+            sort_keys = SortKeys.of(batch, keys)
+            descends = np.append(
+                previous is not None and sort_keys.row(0) < previous,
+                sort_keys.slice(1, count).precedes(sort_keys.slice(0, count - 1)),
+            )
+            if descends.any():
+                raise refuse(batch, int(descends.argmax()), "sorts before the record ahead of it")
+            previous = sort_keys.row(count - 1)
+            yield batch
+
+    return Stream(stream.schema, batches())

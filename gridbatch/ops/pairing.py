@@ -1,0 +1,79 @@
+"""Turning ranges of matching rows into aligned batches of bounded size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from gridbatch.ops.batching import MAX_BATCH_BYTES, gather, record_sizes
+from gridbatch.ops.buffers import Numbers, as_arrow
+from gridbatch.ops.stream import Aligned
+
+MISSING = -1
+"""The row number of the side that an outer join's unmatched record lacks."""
+_ROW_NUMBERS_BYTES = 16
+
+
+def pair_up(
+    left: pa.RecordBatch,
+    right: pa.RecordBatch,
+    left_rows: Numbers,
+    right_starts: Numbers,
+    counts: Numbers | None,
+    batch_bytes: int,
+) -> Iterator[Aligned]:
+    """Pair each of `left_rows` with the `counts` right rows from its start on. None is one each."""
+    if not len(left_rows):
+        return
+    batch_bytes = min(batch_bytes, MAX_BATCH_BYTES)
+    left_sizes, right_sizes = _sizes(left, left_rows), _sizes(right, right_starts)
+    widest = int(left_sizes.max() + right_sizes.max()) + _ROW_NUMBERS_BYTES
+    usual = int(left_sizes.mean() + right_sizes.mean()) + _ROW_NUMBERS_BYTES
+    # Inputs come a batch from each side, and a batch of pairs may hold both whole.
+    limit_bytes = 2 * batch_bytes
+    for rows in _spell_out(left_rows, right_starts, counts, max(1, limit_bytes // usual)):
+        if len(rows[0]) * widest <= 1.5 * limit_bytes:
+            yield _aligned(left, right, *rows)
+            continue
+        reached = np.cumsum(left_sizes[rows[0]] + right_sizes[rows[1]])
+        ends = np.flatnonzero(np.diff(reached // max(1, limit_bytes))) + 1
+        for piece in zip(np.split(rows[0], ends), np.split(rows[1], ends), strict=True):
+            yield _aligned(left, right, *piece)
+
+
+def _sizes(batch: pa.RecordBatch, rows: Numbers) -> Numbers:
+    """Each record's size and, if some row is missing, last that of the nulls that stand in."""
+    sizes = record_sizes(batch)
+    if rows.min() == MISSING:
+        return np.append(sizes, record_sizes(gather(batch, np.array([MISSING]))))
+    return sizes
+
+
+def _spell_out(
+    left_rows: Numbers, right_starts: Numbers, counts: Numbers | None, step: int
+) -> Iterator[tuple[Numbers, Numbers]]:
+    """Both row numbers of each pair, `step` pairs at a time."""
+    if counts is None:
+        for start in range(0, len(left_rows), step):
+            yield left_rows[start : start + step], right_starts[start : start + step]
+        return
+    ends = np.cumsum(counts)
+    begins = ends - counts
+    for start in range(0, int(ends[-1]), step):
+        stop = min(start + step, int(ends[-1]))
+        span = slice(np.searchsorted(ends, start, "right"), np.searchsorted(begins, stop))
+        repeats = np.minimum(ends[span], stop) - np.maximum(begins[span], start)
+        right_rows = np.repeat(right_starts[span] - begins[span], repeats)
+        right_rows += np.arange(start, stop)
+        yield np.repeat(left_rows[span], repeats), right_rows
+
+
+def _aligned(
+    left: pa.RecordBatch, right: pa.RecordBatch, left_rows: Numbers, right_rows: Numbers
+) -> Aligned:
+    batches = (gather(left, left_rows), gather(right, right_rows))
+    present = tuple(
+        as_arrow(rows != MISSING) if rows.min() == MISSING else None
+        for rows in (left_rows, right_rows)
+    )
+    return Aligned(batches, None if all(flags is None for flags in present) else present)

@@ -1,0 +1,5 @@
+"""`python -m gridbatch`."""
+
+from gridbatch.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""Everything that sets up one node, as plain values that can be sent to another process."""
+
+import enum
+from dataclasses import dataclass, field
+
+from gridbatch.model.errors import UsageError
+
+DEFAULT_MASTER = "127.0.0.1:7400"
+DEFAULT_NAMENODE = "127.0.0.1:7401"
+DEFAULT_HTTP = "127.0.0.1:7480"
+ANY_LOOPBACK_PORT = "127.0.0.1:0"
+
+
+class Role(enum.StrEnum):
+    NAMENODE = "namenode"
+    MASTER = "master"
+    WORKER = "worker"
+
+
+@dataclass(frozen=True)
+class NodeOptions:
+    role: Role
+    data_dir: str
+    listen: str = ANY_LOOPBACK_PORT
+    advertise: str | None = None
+    link_bytes_per_second: float | None = None
+    peer_bytes_per_second: dict[str, float] = field(default_factory=dict)
+
+    # The name node's.
+    chunks: int | None = None
+    replicas: int | None = None
+    dead_after_seconds: float = 30.0
+
+    # The master's.
+    namenode: str = DEFAULT_NAMENODE
+    http: str | None = None
+    backup_tasks: bool = True
+
+    # A worker's.
+    master: str = DEFAULT_MASTER
+    slots: int | None = None
+    memory_bytes: int | None = None
+    rack: str | None = None
+    debug: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("chunks", "replicas", "slots"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if type(value) is not int or value < least:
+        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")

@@ -1,0 +1,25 @@
+import subprocess
+import zipfile
+
+from gridbatch.cluster.children import child_command
+
+CHILD = """
+import json, sys, threading
+from gridbatch.cluster.children import when_pipe_closes
+
+def main():
+    closed = threading.Event()
+    when_pipe_closes(0, closed.set)
+    closed.wait()
+    print(json.dumps(sys.argv[1:]))
+"""
+
+
+def test_a_child_imports_from_its_parents_path_and_sees_the_pipe_close(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "one: file.pyz", "w") as archive:
+        archive.writestr("zipped_child.py", CHILD)
+    monkeypatch.syspath_prepend(tmp_path / "one: file.pyz")
+    (tmp_path / "importlib.py").write_text("raise SystemExit('shadowed')")
+    command = child_command("zipped_child", "a b", "-c")
+    done = subprocess.run(command, input="", capture_output=True, text=True, cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ('["a b", "-c"]\n', "")

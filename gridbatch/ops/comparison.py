@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.ops import decimals
-from gridbatch.ops.buffers import as_arrow, as_flags
+from gridbatch.ops.buffers import as_arrow, as_flags, as_numbers
 from gridbatch.ops.keys import KeyKind, key_kind, storage, tick_nanoseconds
+from gridbatch.ops.ordering import orderable
 
 COMPARISONS = {
     "==": pc.equal,
@@ -18,6 +19,7 @@ COMPARISONS = {
     ">": pc.greater,
     ">=": pc.greater_equal,
 }
+_FEW_CONSTANTS = 16
 _TIMESTAMPS = (KeyKind.NAIVE_TIMESTAMP, KeyKind.ZONED_TIMESTAMP)
 
 
@@ -57,6 +59,12 @@ def representable(constants: pa.Array, data_type: pa.DataType) -> pa.Array:
         nearest = decimals.to_float(constants)
     elif pa.types.is_decimal(data_type) and pa.types.is_integer(constants.type):
         nearest = decimals.as_decimal(constants)
+    elif pa.types.is_decimal(constants.type) and constants.type.scale > (
+        scale := decimals.as_decimal_type(data_type).scale
+    ):
+        ones = as_arrow(np.ones(len(constants), np.int8))
+        rounded_type = decimals.decimal_type(decimals.MAX_DIGITS, scale)
+        nearest = decimals.calculate("/", constants, ones, rounded_type)
     else:
         nearest = constants
     nearest = nearest.cast(data_type, safe=False)
@@ -67,6 +75,17 @@ def representable(constants: pa.Array, data_type: pa.DataType) -> pa.Array:
         fits = [number.copy_abs() < limit for number in nearest.to_pylist()]
         is_same = pc.and_(is_same, pa.array(fits, pa.bool_()))
     return nearest.filter(is_same)
+
+
+def is_among(values: pa.Array, wanted: pa.Array) -> pa.Array:
+    """Look values up among constants of their own type, which are sorted and hold no NaN."""
+    values, wanted = orderable(values), orderable(wanted)
+    is_searchable = not pa.types.is_decimal(values.type)
+    if len(wanted) <= max(len(values) // 4, _FEW_CONSTANTS) or not is_searchable:
+        return pc.is_in(values, wanted)
+    # is_in would build its hash table afresh for every batch.
+    places = as_numbers(pc.search_sorted(wanted, values)).clip(0, len(wanted) - 1)
+    return pc.equal(values, wanted.take(as_arrow(places)))
 
 
 def _align_numbers(left: pa.Array, right: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -95,7 +114,7 @@ def _rounding_signs(numbers: pa.Array) -> pa.Array:
         and pc.max(pc.abs(decimals.to_float(numbers))).as_py() < 2**53
     ):
         return as_arrow(np.zeros(len(numbers)))
-    encoded = numbers.dictionary_encode()
+    encoded = decimals.as_decimal(numbers).dictionary_encode()
     signs = [(n > float(n)) - (n < float(n)) for n in encoded.dictionary.to_pylist()]
     return pa.array(signs, pa.float64()).take(encoded.indices)
 

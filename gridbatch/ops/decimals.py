@@ -1,7 +1,12 @@
 """Exact decimal arithmetic. Arrow's kernels refuse types whose result could pass 38 digits."""
 
-import functools
+import contextlib
+import math
 from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from operator import add, floordiv, mod, mul, sub, truediv
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +19,7 @@ QUOTIENT_SCALE = 18
 _NARROW_DIGITS = 38
 _NARROW_MAX_SCALE = 20
 _INTEGER_DIGITS = {8: 3, 16: 5, 32: 10, 64: 19}
+_PYTHON_OPERATORS = {"+": add, "-": sub, "*": mul, "/": truediv, "//": floordiv, "%": mod}
 _Kernel = Callable[[pa.Array, pa.Array], pa.Array]
 _Digits = Callable[[pa.DataType, pa.DataType], int]
 
@@ -81,21 +87,19 @@ def to_float(numbers: pa.Array) -> pa.Array:
     return as_arrow(words[:, 0] / float(10**numbers.type.scale), null_flags(numbers))
 
 
-def calculate(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
-    """Apply `+ - * / // %` to integers or decimals. Only `/` rounds."""
+def calculate(
+    operator: str, left: pa.Array, right: pa.Array, result_type: pa.DataType | None = None
+) -> pa.Array:
+    """Apply `+ - * / // %` to integers or decimals. Only `/` rounds, half away from zero."""
     left, right = as_decimal(left), as_decimal(right)
-    result_type = _result_type(operator, left.type, right.type)
-    if operator == "/":
-        return divide(left, right, result_type)
-    kernel, digits = _KERNELS[operator]
-    return _exactly(kernel, digits, left, right, result_type)
-
-
-def divide(left: pa.Array, right: pa.Array, result_type: pa.DataType) -> pa.Array:
-    """Divide decimals, rounding half away from zero in the last place of `result_type`."""
-    kernel = functools.partial(_quotient, scale=result_type.scale)
-    digits = functools.partial(_quotient_digits, scale=result_type.scale)
-    return _exactly(kernel, digits, left, right, result_type)
+    if result_type is None:
+        result_type = _result_type(operator, left.type, right.type)
+    with contextlib.suppress(pa.ArrowInvalid, OverflowError):
+        if operator in _PLAIN_KERNELS:
+            return _run(*_PLAIN_KERNELS[operator], left, right, result_type)
+        if (result := _divide(operator, left, right, result_type)) is not None:
+            return result
+    return _calculate_slowly(operator, left, right, result_type)
 
 
 def _result_type(operator: str, left: pa.DataType, right: pa.DataType) -> pa.DataType:
@@ -116,31 +120,80 @@ def _result_type(operator: str, left: pa.DataType, right: pa.DataType) -> pa.Dat
     return decimal_type(min(whole + scale, limit), scale)
 
 
-def _exactly(
+def _run(
     kernel: _Kernel, digits: _Digits, left: pa.Array, right: pa.Array, result_type: pa.DataType
 ) -> pa.Array:
     """Run a kernel in the narrowest width that the values allow; `digits` is what it needs."""
     if digits(left.type, right.type) > _NARROW_DIGITS:
         left, right = _tightened(left), _tightened(right)
-    needed = digits(left.type, right.type)
-    if needed > MAX_DIGITS and len(left) != 1:
-        # The largest values may be in different rows, and only a row's own may make it fail.
-        half = len(left) // 2
-        parts = (slice(half), slice(half, None)) if half else ()
-        results = [_exactly(kernel, digits, left[p], right[p], result_type) for p in parts]
-        return pa.chunked_array(results, result_type).combine_chunks()
-    if needed > MAX_DIGITS and (left.null_count or right.null_count):
-        return pa.nulls(1, result_type)
-    width = decimal_type(needed, 0)
-    result = kernel(_as_wide_as(left, width), _as_wide_as(right, width))
-    if (result.type.id, result.type.scale) == (result_type.id, result_type.scale) and (
-        result.type.precision <= result_type.precision
-    ):
-        return result.view(result_type)
-    try:
-        return result.cast(result_type)
-    except pa.ArrowInvalid as error:
-        raise OverflowError(f"overflow: a result does not fit in {result_type}") from error
+    width = decimal_type(digits(left.type, right.type), 0)
+    return _retyped(kernel(_as_wide_as(left, width), _as_wide_as(right, width)), result_type)
+
+
+def _divide(
+    operator: str, left: pa.Array, right: pa.Array, result_type: pa.DataType
+) -> pa.Array | None:
+    """Apply `/ // %`, or return None if multiplying back shows the quotient to be wrong.
+
+    Arrow's long division is off by one for some values whose words are nearly all ones.
+    """
+    is_rounded = operator == "/"
+    scale = result_type.scale if is_rounded else 0
+    mode = "half_towards_infinity" if is_rounded else "down"
+    kernel = partial(_quotient, scale=scale, round_mode=mode)
+    quotient_type = decimal_type(MAX_DIGITS, 0) if operator == "%" else result_type
+    quotient = _run(kernel, partial(_quotient_digits, scale=scale), left, right, quotient_type)
+    rest = _in_full("-", left, _in_full("*", quotient, right))
+    if is_rounded:
+        half = pa.repeat(pa.scalar(Decimal(f"5E-{scale + 1}")), len(right))
+        limit = _in_full("*", right, half)
+    else:
+        limit = right
+    excess = pc.sign(_in_full("-", pc.abs(rest), pc.abs(limit)))
+    excess, sign, left_sign, right_sign = (
+        as_numbers(signs) for signs in (excess, *map(pc.sign, (rest, left, right)))
+    )
+    if is_rounded:
+        is_right = (excess < 0) | ((excess == 0) & (sign == -left_sign))
+    else:
+        is_right = (excess < 0) & (sign != -right_sign)
+    if not (is_right | null_flags(rest)).all():
+        return None
+    return _retyped(rest, result_type) if operator == "%" else quotient
+
+
+def _in_full(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
+    kernel, digits = _PLAIN_KERNELS[operator]
+    left, right = _tightened(left), _tightened(right)
+    scales = (left.type.scale, right.type.scale)
+    scale = sum(scales) if operator == "*" else max(scales)
+    return _run(kernel, digits, left, right, decimal_type(digits(left.type, right.type), scale))
+
+
+def _calculate_slowly(
+    operator: str, left: pa.Array, right: pa.Array, result_type: pa.DataType
+) -> pa.Array:
+    """Settle a batch that Arrow failed on: its working may pass 76 digits though results fit."""
+
+    def result(x: Decimal | None, y: Decimal | None) -> Decimal | None:
+        if x is None or y is None:
+            return None
+        if not y and operator not in _PLAIN_KERNELS:
+            raise ZeroDivisionError("divide by zero")
+        unscaled = _PYTHON_OPERATORS[operator](Fraction(x), Fraction(y)) * 10**result_type.scale
+        magnitude = math.floor(abs(unscaled) + Fraction(1, 2))
+        if magnitude >= 10**result_type.precision:
+            raise OverflowError(f"overflow: a result does not fit in {result_type}")
+        return Decimal(f"{-magnitude if unscaled < 0 else magnitude}E-{result_type.scale}")
+
+    return pa.array(list(map(result, left.to_pylist(), right.to_pylist())), result_type)
+
+
+def _retyped(values: pa.Array, target: pa.DataType) -> pa.Array:
+    is_same_layout = (values.type.id, values.type.scale) == (target.id, target.scale)
+    if is_same_layout and values.type.precision <= target.precision:
+        return values.view(target)
+    return values.cast(target)
 
 
 def _tightened(values: pa.Array) -> pa.Array:
@@ -184,23 +237,13 @@ def _quotient_digits(left: pa.DataType, right: pa.DataType, scale: int) -> int:
     return int(_padded(left, right, scale)[0] + right.precision + 1)
 
 
-def _quotient(left: pa.Array, right: pa.Array, scale: int) -> pa.Array:
+def _quotient(left: pa.Array, right: pa.Array, scale: int, round_mode: str) -> pa.Array:
     padded = left.cast(_maker(left.type)(*_padded(left.type, right.type, scale)))
-    return pc.round(pc.divide(padded, right), scale, round_mode="half_towards_infinity")
+    return pc.round(pc.divide(padded, right), scale, round_mode=round_mode)
 
 
-def _floor_digits(left: pa.DataType, right: pa.DataType) -> int:
-    return int(_sum_digits(left, right) + right.precision + 6)
-
-
-def _floor_quotient(left: pa.Array, right: pa.Array) -> pa.Array:
-    return pc.divide(pc.subtract(left, pc.modulo_checked(left, right)), right)
-
-
-_KERNELS: dict[str, tuple[_Kernel, _Digits]] = {
+_PLAIN_KERNELS: dict[str, tuple[_Kernel, _Digits]] = {
     "+": (pc.add, _sum_digits),
     "-": (pc.subtract, _sum_digits),
     "*": (pc.multiply, _product_digits),
-    "%": (pc.modulo_checked, _sum_digits),
-    "//": (_floor_quotient, _floor_digits),
 }

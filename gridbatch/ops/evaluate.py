@@ -16,12 +16,12 @@ from gridbatch.model.errors import SchemaError, unknown_field
 from gridbatch.ops.arithmetic import calculate, calculate_with_constant, change_sign
 from gridbatch.ops.batching import empty_batch, gather
 from gridbatch.ops.buffers import Flags, as_arrow, as_flags, null_flags
-from gridbatch.ops.comparison import COMPARISONS, comparable, compare, representable
+from gridbatch.ops.comparison import COMPARISONS, comparable, compare, is_among, representable
 from gridbatch.ops.conversions import convert, to_common_type
-from gridbatch.ops.decimals import as_decimal
 from gridbatch.ops.expression import Call, Expression
 from gridbatch.ops.keys import KeyKind, key_kind
 from gridbatch.ops.literals import as_typed
+from gridbatch.ops.ordering import orderable
 from gridbatch.ops.stream import Stream
 
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -178,12 +178,7 @@ class _Evaluator:
         for constants in node.detail:
             candidates = comparable(values, constants.type)
             wanted = self._representable(constants, candidates.type)
-            if pa.types.is_floating(wanted.type):
-                # Adding zero turns -0.0 into 0.0, which is_in would tell apart.
-                candidates, wanted = pc.add(candidates, 0.0), pc.add(wanted, 0.0)
-            elif pa.types.is_decimal(wanted.type) and wanted.type.bit_width < 128:
-                candidates, wanted = as_decimal(candidates), as_decimal(wanted)
-            found = pc.or_(found, pc.is_in(candidates, wanted))
+            found = pc.or_(found, is_among(candidates, wanted))
         return pc.and_(found, pc.true_unless_null(values)) if values.null_count else found
 
     def _call(
@@ -234,10 +229,12 @@ class _Evaluator:
         return pa.repeat(constant[0], len(other))
 
     def _representable(self, constants: pa.Array, data_type: pa.DataType) -> pa.Array:
+        """Return the constants that the type can hold, in order."""
         key = (id(constants), data_type)
         if key not in self._constants:
             parts = [representable(part, data_type) for part in _as_meant(constants, data_type)]
-            self._constants[key] = pa.concat_arrays(parts)
+            joined = pa.concat_arrays(parts)
+            self._constants[key] = joined.take(pc.sort_indices(orderable(joined)))
         return self._constants[key]
 
 

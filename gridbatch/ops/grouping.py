@@ -43,8 +43,25 @@ class Groups:
 
     @classmethod
     def _of_values(cls, values: pa.Array) -> "Groups":
+        if pa.types.is_integer(values.type) and len(values) and not values.null_count:
+            numbers = as_numbers(values)
+            lowest = numbers.min()
+            span = int(numbers.max()) - int(lowest) + 1
+            if span <= len(numbers):
+                return cls._of_slots(
+                    np.subtract(numbers, lowest, dtype=np.intp, casting="unsafe"), span
+                )
         encoded = pc.dictionary_encode(values, null_encoding="encode")
         return cls(as_numbers(encoded.indices).astype(np.intp), len(encoded.dictionary))
+
+    @classmethod
+    def _of_slots(cls, slots: Numbers, num_slots: int) -> "Groups":
+        """Group small whole numbers through a table, which is several times faster than hashing."""
+        firsts = cls(slots, num_slots).first_rows()
+        ordered = slots[np.sort(firsts[firsts >= 0])]
+        ids = np.empty(num_slots, np.intp)
+        ids[ordered] = np.arange(len(ordered))
+        return cls(ids[slots], len(ordered))
 
     @property
     def is_one_each(self) -> bool:
@@ -122,6 +139,8 @@ def _extreme(values: pa.Array, groups: Groups, which: str) -> pa.Array:
     """Take each group's first value among those that are least or greatest in key order."""
     if groups.is_one_each:
         return values
+    if values.null_count == len(values):
+        return pa.nulls(groups.count, values.type)
     keys = orderable(values)
     if not pa.types.is_integer(keys.type):
         table = pa.table([as_arrow(groups.ids), keys], ["group", "key"])

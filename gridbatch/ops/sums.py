@@ -76,7 +76,7 @@ def final_mean(totals: pa.StructArray, counts: pa.Array) -> pa.Array:
         return as_arrow(as_numbers(decimals.to_float(total)) / divisors, nulls)
     if pa.types.is_duration(main.type):
         total = _from_words(words, pa.decimal128(38, 0), nulls)
-        ticks = decimals.divide(total, decimals.as_decimal(as_arrow(divisors)), total.type)
+        ticks = decimals.calculate("/", total, as_arrow(divisors), total.type)
         return ticks.cast(pa.int64()).view(main.type)
     whole = decimals.whole_digits(main.type)
     scale = max(main.type.scale, min(decimals.QUOTIENT_SCALE, decimals.MAX_DIGITS - whole))
@@ -86,7 +86,7 @@ def final_mean(totals: pa.StructArray, counts: pa.Array) -> pa.Array:
     if not (decimals.fits_in_words(words, min(4, words.shape[1])) and _is_within_precision(total)):
         raise OverflowError(f"a total does not fit in {total.type}")
     mean_type = decimals.decimal_type(whole + scale, scale)
-    return decimals.divide(total, decimals.as_decimal(as_arrow(divisors)), mean_type)
+    return decimals.calculate("/", total, as_arrow(divisors), mean_type)
 
 
 def _widened(values: pa.Array) -> pa.Array:

@@ -1,0 +1,334 @@
+"""Aggregates against plain Python and DuckDB, by both of their routes."""
+
+import datetime as dt
+import itertools
+import math
+import random
+from decimal import Decimal
+from fractions import Fraction
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from gridbatch.model.errors import SchemaError, UsageError
+from gridbatch.model.units import KIB, MIB
+from gridbatch.ops.aggregate import (
+    aggregate_sorted,
+    finish_aggregate,
+    parse_aggregations,
+    partial_aggregate,
+)
+from gridbatch.ops.blocks import decode_block, encode_block
+from gridbatch.ops.evaluate import derive, filter_by
+from gridbatch.ops.expression import field
+from gridbatch.ops.sort import sort
+from gridbatch.ops.stream import Stream, Workspace
+
+D = Decimal
+OTHER_NAN = np.array([0xFFF8000000000001], np.uint64).view(np.float64).item()
+SUMMABLE = {
+    pa.int8(): [-128, 0, 127],
+    pa.int64(): [-(2**55), -1, 5, 2**55 + 1],
+    pa.uint64(): [0, 7, 2**56],
+    pa.bool_(): [False, True],
+    pa.float32(): [-1.5, 0.25, 2.0**30],
+    pa.float64(): [0.0, -0.0, 1.5, -4.0, math.inf, math.nan, OTHER_NAN],
+    pa.decimal32(5, 1): [D("-0.1"), D("9999.9")],
+    pa.decimal128(38, 2): [D("0.01"), D("-7.50"), D(10**33), D(-(10**32))],
+    pa.decimal256(50, 0): [D(10**49), D(-3)],
+    pa.null(): [None],
+}
+ORDERED = SUMMABLE | {
+    pa.string(): ["", "a", "B", "é", "a" * 40],
+    pa.large_binary(): [b"", b"\xff", b"\x00"],
+    pa.binary(2): [b"ab", b"\xff\x00"],
+    pa.date32(): [dt.date.min, dt.date(2024, 1, 1)],
+    pa.timestamp("us", "UTC"): [dt.datetime(y, 1, 1, tzinfo=dt.UTC) for y in (1960, 2024)],
+    pa.duration("us"): [dt.timedelta(-1), dt.timedelta(3)],
+}
+ANY = ORDERED | {
+    pa.list_(pa.int64()): [[], [1, None]],
+    pa.struct({"x": pa.string()}): [{"x": None}, {"x": "y"}],
+}
+
+
+@pytest.fixture
+def ws(tmp_path):
+    return Workspace(64 * MIB, MIB, tmp_path)
+
+
+def stream_of(table, rows_per_batch=None):
+    return Stream(table.schema, iter(table.to_batches(rows_per_batch)))
+
+
+def collected(stream):
+    table = pa.Table.from_batches(stream.batches, stream.schema)
+    table.validate(full=True)
+    return table
+
+
+def in_key_order(stream, by, ws):
+    return sort(stream, by, ws) if by else stream
+
+
+def through_partials(table, fields, by, ws, rows_per_batch=None, cuts=()):
+    aggregations = parse_aggregations(fields)
+    edges = [0, *cuts, len(table)]
+    chunks = [stream_of(table[i:j], rows_per_batch) for i, j in itertools.pairwise(edges)]
+    streams = [partial_aggregate(chunk, by, aggregations, ws) for chunk in chunks]
+    moved = (decode_block(encode_block(x, compress=False)) for s in streams for x in s.batches)
+    partials = in_key_order(Stream(streams[0].schema, moved), by, ws)
+    return collected(finish_aggregate(partials, by, aggregations, ws))
+
+
+def through_sorting(table, fields, by, ws, rows_per_batch=None):
+    records = in_key_order(stream_of(table, rows_per_batch), by, ws)
+    return collected(aggregate_sorted(records, by, parse_aggregations(fields), ws))
+
+
+def rank(value):
+    return (2,) if value is None else (1,) if value != value else (0, value)
+
+
+def reference(function, items):
+    items = [item for item in items if item is not None]
+    if function in ("count", "count_distinct"):
+        return len(items if function == "count" else set(map(rank, items)))
+    if not items:
+        return None
+    if function in ("sum", "mean"):
+        total = sum(items) if isinstance(items[0], float) else sum(map(Fraction, items))
+        return total if function == "sum" else total / len(items)
+    if function in ("min", "max"):
+        return (min if function == "min" else max)(items, key=rank)
+    return items[0 if function == "first" else -1]
+
+
+def agrees(function, got, wanted):
+    if function not in ("sum", "mean") or wanted is None or wanted != wanted:
+        return repr(got) == repr(wanted)
+    if function == "mean" and isinstance(got, Decimal):
+        return abs(Fraction(got) - wanted) <= Fraction(1, 2 * 10**18)
+    return got == (pytest.approx(float(wanted), rel=1e-15) if function == "mean" else wanted)
+
+
+@pytest.mark.parametrize("seed", range(54))
+def test_promise_2_one_answer_at_any_chunking_batch_size_and_memory(seed, tmp_path):
+    rng = random.Random(seed)
+    num_rows = rng.choice([1, 20, 50, 50])
+    value_type = list(ANY)[seed % len(ANY)]
+    by = [f"key{i}" for i in range(seed // len(ANY))]
+    types = {key: rng.choice(list(ORDERED)) for key in by} | {"v": value_type, "w": pa.string()}
+    table = pa.table(
+        {k: pa.array(rng.choices([*ANY[t], None], k=num_rows), t) for k, t in types.items()}
+    )
+    functions = ["count", "first", "last"]
+    functions += ["min", "max", "count_distinct"] * (value_type in ORDERED)
+    functions += ["sum", "mean"] * (value_type in SUMMABLE)
+    fields = {"n": "count", "words": ("w", "count_distinct")} | {f: ("v", f) for f in functions}
+    groups = {} if by else {(): []}
+    for record in table.to_pylist():
+        groups.setdefault(tuple(rank(record[key]) for key in by), []).append(record)
+
+    schemas = set()
+    for memory_bytes, batch_bytes in ((KIB, 700), (2 * MIB, 700), (64 * MIB, MIB)):
+        ws = Workspace(memory_bytes, batch_bytes, tmp_path)
+        cuts = sorted(rng.choices(range(num_rows + 1), k=2))
+        for result in (
+            through_partials(table, fields, by, ws, rng.choice([1, 7, None]), cuts),
+            through_sorting(table, fields, by, ws, rng.choice([1, 7, None])),
+        ):
+            schemas.add(result.schema)
+            assert result.column_names == [*by, *fields]
+            for row, key in zip(result.to_pylist(), sorted(groups), strict=True):
+                records = groups[key]
+                assert [repr(row[k]) for k in by] == [repr(records[0][k]) for k in by]
+                assert row["n"] == len(records)
+                for name, (source, function) in list(fields.items())[1:]:
+                    wanted = reference(function, [record[source] for record in records])
+                    assert agrees(function, row[name], wanted), (name, row[name], wanted)
+    assert schemas == {through_sorting(table[:0], fields, by, ws).schema}
+    assert not list(tmp_path.iterdir())
+
+
+def one_result(data, function, ws):
+    table, fields = pa.table({"v": data}), {"result": ("v", function)}
+    results = [
+        through_partials(table, fields, [], ws, cuts=range(len(table))),
+        through_partials(table, fields, [], ws),
+        through_sorting(table, fields, [], ws),
+    ]
+    assert results[0] == results[1] == results[2]
+    return results[0]["result"][0]
+
+
+@pytest.mark.parametrize(
+    ("largest", "data_type"),
+    [
+        (2**63 - 1, pa.int64()),
+        (10**38 - 1, pa.decimal128(38, 0)),
+        (10**76 - 1, pa.decimal256(76, 0)),
+        (1.5e308, pa.float64()),
+    ],
+)
+def test_promise_2_only_the_final_total_must_fit(largest, data_type, ws):
+    data = pa.array([largest] * 8 + [-largest] * 7, data_type)
+    assert one_result(data, "sum", ws).as_py() == pytest.approx(largest, rel=1e-15, abs=0)
+    for overflowing in (data[:2], data[:4], data[:8], data[8:]):
+        with pytest.raises(SchemaError, match="'result', the sum of 'v': overflow"):
+            one_result(overflowing, "sum", ws)
+
+
+def test_unsigned_totals_use_their_whole_range(ws):
+    assert one_result(pa.array([2**63, 2**63 - 1], pa.uint64()), "sum", ws).as_py() == 2**64 - 1
+    with pytest.raises(SchemaError, match="overflow"):
+        one_result(pa.array([2**63, 2**63], pa.uint64()), "sum", ws)
+
+
+@pytest.mark.parametrize(
+    ("data", "function", "expected"),
+    [
+        ([2**63 - 1] * 3, "mean", pa.scalar(2.0**63)),
+        (pa.array([2**64 - 1] * 2, pa.uint64()), "mean", pa.scalar(2.0**64)),
+        ([1.5e308] * 2, "mean", pa.scalar(1.5e308)),
+        ([D("0.01"), D("0.02")], "mean", pa.scalar(D("0.015"), pa.decimal128(18, 18))),
+        ([D(10**38 - 1)] * 3, "mean", pa.scalar(10**38 - 1, pa.decimal256(56, 18))),
+        ([D(10**70)] * 3, "mean", pa.scalar(10**70, pa.decimal256(76, 5))),
+        ([D("0.01"), D("0.02")], "sum", pa.scalar(D("0.03"), pa.decimal128(38, 2))),
+        ([dt.timedelta(1), dt.timedelta(2)], "sum", pa.scalar(dt.timedelta(3))),
+        ([dt.timedelta(1), dt.timedelta(2)], "mean", pa.scalar(dt.timedelta(1.5))),
+        ([True, True, False, None], "sum", pa.scalar(2)),
+        (pa.array([bytes(16), b"z" * 16], pa.uuid()), "max", pa.scalar(b"z" * 16, pa.uuid())),
+    ],
+    ids=str,
+)
+def test_value_and_type(data, function, expected, ws):
+    assert one_result(data, function, ws) == expected
+
+
+def test_a_key_is_shown_as_it_first_came_even_beside_a_null_value(ws):
+    table = pa.table({"k": [-0.0, 0.0], "v": [None, 1]})
+    result = through_partials(table, {"n": ("v", "count_distinct")}, ["k"], ws)
+    assert repr(result.to_pylist()) == "[{'k': -0.0, 'n': 1}]"
+
+
+@pytest.mark.parametrize(
+    ("lowest", "data_type"), [(-128, pa.int8()), (2**63 - 128, pa.uint64()), (-(2**63), pa.int64())]
+)
+def test_dense_keys_at_the_ends_of_their_type(lowest, data_type, ws):
+    keys = [lowest + n * 7 % 256 for n in range(512)]
+    table = pa.table({"k": pa.array(keys, data_type), "row": range(512)})
+    result = through_partials(table, {"n": "count", "row": ("row", "first")}, ["k"], ws)
+    assert result.to_pylist() == [{"k": k, "n": 2, "row": keys.index(k)} for k in sorted({*keys})]
+
+
+def test_few_keys_shrink_to_one_row_each(ws):
+    table = pa.table({"k": np.arange(300_000) % 20_000})
+    small = Workspace(ws.memory_bytes, 64 * KIB, ws.scratch_dir)
+    partials = partial_aggregate(stream_of(table), ["k"], parse_aggregations({"n": "count"}), small)
+    assert len(collected(partials)) == 20_000
+
+
+def test_combining_resumes_when_keys_start_to_repeat(tmp_path):
+    table = pa.table({"k": np.concatenate([np.arange(50_000), np.zeros(950_000, int)])})
+    ws = Workspace(MIB, 16 * KIB, tmp_path)
+    partials = partial_aggregate(stream_of(table), ["k"], parse_aggregations({"n": "count"}), ws)
+    assert 50_000 <= len(collected(partials)) < 200_000
+
+
+@pytest.mark.parametrize("by", [[], ["id"], ["parity"]], ids=str)
+def test_promise_8_many_groups_and_many_distinct_values(by, tmp_path):
+    num_rows, ws = 150_000, Workspace(MIB, 64 * KIB, tmp_path)
+    aggregations = parse_aggregations({"n": "count", "ids": ("id", "count_distinct")})
+    before, held = pa.total_allocated_bytes(), []
+
+    def watched(batches):
+        for batch in batches:
+            held.append(pa.total_allocated_bytes() - before)
+            yield batch
+
+    def records():
+        for start in range(0, 2 * num_rows, 5000):
+            ids = np.arange(start, start + 5000) % num_rows
+            yield pa.record_batch({"id": pa.array(ids).cast(pa.string()), "parity": ids % 2})
+
+    stream = Stream(next(records()).schema, watched(records()))
+    partials = in_key_order(partial_aggregate(stream, by, aggregations, ws), by, ws)
+    partials = Stream(partials.schema, watched(partials.batches))
+    totals = np.zeros(2, int)
+    for batch in watched(finish_aggregate(partials, by, aggregations, ws).batches):
+        totals += [batch["n"].to_numpy().sum(), batch["ids"].to_numpy().sum()]
+    assert totals.tolist() == [2 * num_rows, num_rows]
+    assert ws.counters.bytes_spilled > 0
+    assert max(held) < 2 * ws.memory_bytes  # The sort between the two steps has its own share.
+
+
+def test_the_pricing_summary_of_tpc_h_agrees_with_duckdb(ws):
+    rng = np.random.default_rng(3)
+    num_rows = 20_000
+
+    def cents(limit):
+        whole = pa.array(rng.integers(limit, size=num_rows)).cast(pa.decimal128(19, 0))
+        return whole.view(pa.decimal128(15, 2))
+
+    items = pa.table(
+        {
+            "flag": rng.choice(["A", "N", "R"], num_rows),
+            "status": rng.choice(["F", "O"], num_rows),
+            "shipped": pa.array(rng.integers(9000, 11000, num_rows, np.int32)).view(pa.date32()),
+            "part": pa.array(rng.integers(3000, size=num_rows), mask=rng.random(num_rows) < 0.1),
+            "price": cents(10**7),
+            "discount": cents(11),
+            "tax": cents(9),
+        }
+    )
+    charge = field("price") * (1 - field("discount")) * (1 + field("tax"))
+    wanted = (field("shipped") <= dt.date(1998, 9, 2)) & (field("discount") != 0.07)
+    charged = collected(derive(filter_by(stream_of(items, 999), wanted), {"charge": charge}))
+    fields = {"n": "count", "charge": ("charge", "sum"), "parts": ("part", "count_distinct")}
+    fields |= {"mean": ("part", "mean"), "low": ("price", "min"), "late": ("shipped", "max")}
+    expected = duckdb.from_arrow(items).query(
+        "items",
+        """select flag, status, count(*), sum(price * (1 - discount) * (1 + tax)),
+                  count(distinct part), avg(part), min(price), max(shipped)
+           from items where shipped <= date '1998-09-02' and discount <> 0.07
+           group by all order by all""",
+    )
+    result = through_partials(charged, fields, ["flag", "status"], ws, cuts=[5000, 9000])
+    assert [tuple(row.values()) for row in result.to_pylist()] == expected.fetchall()
+
+
+@pytest.mark.parametrize(
+    ("fields", "by", "cause"),
+    [
+        ({"x": ("text", "sum")}, [], "the sum of 'text'.*string"),
+        ({"x": ("items", "max")}, [], "the max of 'items'.*list"),
+        ({"x": ("items", "count_distinct")}, [], "'items'.*list"),
+        ({"x": ("test", "min")}, [], "Did you mean 'text'"),
+        ({"x": "count"}, ["items"], "cannot be a key"),
+        ({"text": "count"}, ["text"], "both a key and a result"),
+    ],
+)
+@pytest.mark.parametrize("route", [partial_aggregate, aggregate_sorted])
+def test_type_errors_need_no_records(route, fields, by, cause, ws):
+    schema = pa.schema({"text": pa.string(), "items": pa.list_(pa.int8())})
+    with pytest.raises(SchemaError, match=cause):
+        route(Stream(schema, iter([])), by, parse_aggregations(fields), ws)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({}, "dict"),
+        (["count"], "dict"),
+        ({"x": "sum"}, r"\(field, function\)"),
+        ({"x": ("sum", "price")}, "field comes first"),
+        ({"x": ("price", "summ")}, "Did you mean 'sum'"),
+        ({1: "count"}, "cannot read"),
+    ],
+)
+def test_a_malformed_request_is_refused(fields, cause):
+    with pytest.raises(UsageError, match=cause):
+        parse_aggregations(fields)

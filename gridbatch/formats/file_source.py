@@ -1,0 +1,106 @@
+"""A source made of files: packs them into splits, and adds the fields that their paths give."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgpack
+import pyarrow as pa
+
+from gridbatch.formats.files import InputFile, reading
+from gridbatch.formats.path_fields import PathFields
+from gridbatch.formats.reader import Piece, Reader, Reading, batch_of
+from gridbatch.formats.rejects import BadRows
+from gridbatch.formats.source import Source, Split
+from gridbatch.model.errors import unknown_field
+
+
+class FileSource(Source):
+    def __init__(self, reader: Reader, files: Sequence[InputFile], file_field: str | None) -> None:
+        self._reader = reader
+        self._whole_files = reader.inspect(files)
+        self._path_fields = PathFields(files, file_field, reader.settings, reader.fields or ())
+        more = f" and {len(files) - 1} more" if len(files) > 1 else ""
+        self.description = files[0].name + more
+        self.is_local = any(file.location.s3 is None for file in files)
+        self.num_bytes = sum(piece.num_bytes for piece in self._whole_files)
+        self.keeps_rejects = reader.settings.keeps_rejects
+        added = self._path_fields.schema
+        self.fields = None if reader.fields is None else (*reader.fields, *added.names)
+        self.schema = None if reader.schema is None else pa.schema([*reader.schema, *added])
+        self._check_named_fields(self.fields)
+
+    def _check_named_fields(self, fields: Sequence[str] | None) -> None:
+        settings = self._reader.settings
+        for option in ("types", "date_format"):
+            by_name = settings.types if option == "types" else settings.options.date_format
+            if fields and isinstance(by_name, dict):
+                for name in by_name:
+                    if name not in fields:
+                        raise unknown_field(name, fields, f"{option}= for {self.description}")
+
+    def splits(self, target_bytes: int) -> Sequence[Split]:
+        splits: list[list[Piece]] = [[]]
+        filled_bytes = 0
+        for whole in self._whole_files:
+            with reading(whole.file.name):
+                pieces = self._reader.cut(whole, target_bytes)
+            for piece in pieces:
+                if filled_bytes and filled_bytes + piece.num_bytes > target_bytes:
+                    splits.append([])
+                    filled_bytes = 0
+                splits[-1].append(piece)
+                filled_bytes += piece.num_bytes
+        return [tuple(pieces) for pieces in splits]
+
+    def read(self, split: Split, fields: Sequence[str] | None, batch_bytes: int) -> "_FileSplit":
+        state = Reading(fields, batch_bytes, BadRows(self.keeps_rejects))
+        return _FileSplit(self._reader, self._path_fields, split, state)
+
+    def settle(self, evidence: Sequence[bytes]) -> pa.Schema:
+        unpacked = [msgpack.unpackb(packed) for packed in evidence]
+        own = self._reader.settle([seen for _, seen in unpacked])
+        added = self._path_fields.schema
+        types = {field.name: field.type for field in [*own, *added]}
+        wanted = unpacked[0][0]
+        if wanted is None and len(own):
+            self._check_named_fields(list(types))
+        return pa.schema({name: types[name] for name in _chosen(list(types), wanted)})
+
+    def convert(self, raw_batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        return self._reader.convert(raw_batch, schema)
+
+
+def _chosen(present: Sequence[str], wanted: Sequence[str] | None) -> Sequence[str]:
+    return present if wanted is None else [name for name in wanted if name in present]
+
+
+class _FileSplit:
+    def __init__(
+        self, reader: Reader, path_fields: PathFields, pieces: Sequence[Piece], state: Reading
+    ) -> None:
+        self._reader, self._path_fields, self._pieces = reader, path_fields, pieces
+        self._wanted = None if state.fields is None else list(state.fields)
+        own_fields = self._wanted
+        if reader.fields is not None:
+            own_fields = list(_chosen(reader.fields, self._wanted))
+        self._state = replace(state, fields=own_fields)
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        for piece in self._pieces:
+            with reading(piece.file.name):
+                for batch in self._reader.read(piece, self._state):
+                    if batch.num_rows:
+                        yield self._with_path_fields(batch, piece.file)
+
+    def _with_path_fields(self, batch: pa.RecordBatch, file: InputFile) -> pa.RecordBatch:
+        columns: dict[str, Any] = dict(zip(batch.schema.names, batch.columns, strict=True))
+        columns |= self._path_fields.columns(file, batch, self._wanted)
+        names = _chosen(list(columns), self._wanted)
+        return batch_of({name: columns[name] for name in names}, batch.num_rows)
+
+    def evidence(self) -> bytes:
+        return bytes(msgpack.packb([self._wanted, self._state.evidence]))
+
+    def rejects(self) -> Iterator[pa.RecordBatch]:
+        return self._state.bad_rows.batches()

@@ -1,0 +1,60 @@
+"""What the planner sees of an input, whatever its format."""
+
+import abc
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import pyarrow as pa
+
+REJECTS_SCHEMA = pa.schema(
+    {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "text": pa.string()}
+)
+
+Split: TypeAlias = Any
+"""One task's share of an input. It can be pickled, and only its source can read it."""
+
+
+class SplitReader(Protocol):
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        """The split's raw batches, whose schemas may differ."""
+
+    def evidence(self) -> bytes:
+        """What the batches showed about the types. Call it once they have all been read."""
+
+    def rejects(self) -> Iterator[pa.RecordBatch]:
+        """The bad rows that were left out, in `REJECTS_SCHEMA`."""
+
+
+class Source(abc.ABC):
+    """An input that has been opened on the client, and can be pickled.
+
+    Types may depend on every value, so reading has three steps: `read` each split, `settle` on one
+    schema from the evidence of them all, then `convert` the raw batches.
+    """
+
+    description: str
+    is_local: bool
+    """False where any worker can read it."""
+    fields: tuple[str, ...] | None
+    """The final names, if they are known without a full read."""
+    schema: pa.Schema | None
+    """Set if `read` already gives final batches."""
+    num_bytes: int
+    """An estimate of the size once decoded."""
+    keeps_rejects: bool = False
+
+    @abc.abstractmethod
+    def splits(self, target_bytes: int) -> Sequence[Split]:
+        """At least one split, in table order."""
+
+    @abc.abstractmethod
+    def read(self, split: Split, fields: Sequence[str] | None, batch_bytes: int) -> SplitReader:
+        """Read only `fields`, or all of them for None. No fields gives batches of bare counts."""
+
+    @abc.abstractmethod
+    def settle(self, evidence: Sequence[bytes]) -> pa.Schema:
+        """The schema of the fields that were read, from each split's evidence in order."""
+
+    @abc.abstractmethod
+    def convert(self, raw_batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        """Turn any rows of a raw batch into any fields of the settled schema."""

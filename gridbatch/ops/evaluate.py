@@ -95,7 +95,7 @@ class _Evaluator:
         operator, operands = node.operator, node.operands
         match operator:
             case "literal":
-                return pa.repeat(node.detail[0], len(batch))
+                return _repeated(node.detail, len(batch))
             case "&" | "|":
                 return self._connect(node, batch)
             case "~":
@@ -146,6 +146,8 @@ class _Evaluator:
     def _calculate(
         self, operator: str, left: Expression, right: Expression, batch: pa.RecordBatch
     ) -> pa.Array:
+        if left.operator == "literal" and operator == "+" and left.detail.type == "duration[us]":
+            left, right = right, left
         if left.operator == "literal" and right.operator != "literal":
             values = self.column(right, batch)
             return calculate(operator, self._beside(left, values), values)
@@ -220,13 +222,13 @@ class _Evaluator:
         if kind == key_kind(literal.detail.type) and kind not in (None, KeyKind.NULL):
             fitting = self._representable(literal.detail, model.type)
             if len(fitting):
-                return pa.repeat(fitting[0], len(model))
+                return _repeated(fitting, len(model))
         return self._beside(literal, model)
 
     def _beside(self, literal: Expression, other: pa.Array) -> pa.Array:
         """Return a constant as a column to go with `other`."""
         (constant,) = _as_meant(literal.detail, other.type)
-        return pa.repeat(constant[0], len(other))
+        return _repeated(constant, len(other))
 
     def _representable(self, constants: pa.Array, data_type: pa.DataType) -> pa.Array:
         """Return the constants that the type can hold, in order."""
@@ -240,3 +242,8 @@ class _Evaluator:
 
 def _as_meant(constants: pa.Array, beside: pa.DataType) -> tuple[pa.Array, ...]:
     return as_typed(constants) if pa.types.is_decimal(beside) else (constants,)
+
+
+def _repeated(constant: pa.Array, length: int) -> pa.Array:
+    # pa.repeat fails to repeat a list no times.
+    return pa.repeat(constant[0], length) if length else constant[:0]

@@ -171,6 +171,8 @@ def test_constants_compare_exactly_and_as_typed_against_decimals(data_type):
         (a.fill_null(0.5), pa.array([None], pa.int8()), 0.5, pa.float64()),
         (a.fill_null(0.1), pa.array([None], pa.decimal128(3, 2)), D("0.1"), pa.decimal128(3, 2)),
         (a.fill_null(10), pa.array([None], pa.decimal128(3, 2)), 10, pa.decimal128(4, 2)),
+        (a.fill_null([]), pa.array([None], pa.list_(pa.int8())), [], pa.list_(pa.int8())),
+        (dt.timedelta(1) + a, [dt.date(2024, 2, 28)], dt.date(2024, 2, 29), pa.date32()),
         (a.fill_null("x"), pa.nulls(1), "x", pa.string()),
         (a.cast("decimal(10,2)"), [7], 7, pa.decimal128(10, 2)),
         (a.cast("decimal(10,2)"), [0.1], D("0.1"), pa.decimal128(10, 2)),

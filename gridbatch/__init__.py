@@ -1,1 +1,91 @@
-"""Batch jobs on cheap clusters."""
+"""Batch jobs on cheap clusters: partition a table once, then join, window and group it in place.
+
+Names load on first use, so that a node that only moves bytes never imports pyarrow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from gridbatch.model.errors import (
+    AuthenticationError,
+    ConflictError,
+    DataLossError,
+    ExportError,
+    GridBatchError,
+    InputError,
+    JobCancelledError,
+    JobError,
+    NetworkError,
+    ProtocolError,
+    SchemaError,
+    StorageError,
+    TableExistsError,
+    TableNotFoundError,
+    UnreachableError,
+    UsageError,
+    VersionError,
+)
+from gridbatch.model.version import VERSION
+
+if TYPE_CHECKING:
+    from gridbatch import sync
+    from gridbatch.client.asynchronous import Grid, Job, Table, Writer, connect
+    from gridbatch.client.table_actions import TableDescription
+    from gridbatch.cluster.local import LocalCluster
+    from gridbatch.model.reports import JobReport
+    from gridbatch.ops.expression import Expression, field
+    from gridbatch.ops.records import Record
+
+__version__ = VERSION
+__all__ = [
+    "AuthenticationError",
+    "ConflictError",
+    "DataLossError",
+    "ExportError",
+    "Expression",
+    "Grid",
+    "GridBatchError",
+    "InputError",
+    "Job",
+    "JobCancelledError",
+    "JobError",
+    "JobReport",
+    "LocalCluster",
+    "NetworkError",
+    "ProtocolError",
+    "Record",
+    "SchemaError",
+    "StorageError",
+    "Table",
+    "TableDescription",
+    "TableExistsError",
+    "TableNotFoundError",
+    "UnreachableError",
+    "UsageError",
+    "VersionError",
+    "Writer",
+    "connect",
+    "field",
+    "sync",
+]
+
+_HOMES = {
+    **dict.fromkeys(("Grid", "Job", "Table", "Writer", "connect"), "client.asynchronous"),
+    **dict.fromkeys(("Expression", "field"), "ops.expression"),
+    "JobReport": "model.reports",
+    "LocalCluster": "cluster.local",
+    "Record": "ops.records",
+    "TableDescription": "client.table_actions",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "sync":
+        return importlib.import_module("gridbatch.sync")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gridbatch' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"gridbatch.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from gridbatch.model.tables import Layout
+
 
 @dataclass
 class TaskCounters:
@@ -41,6 +43,8 @@ class TaskContext(Protocol):
     """The output may cross a link, so compressing it pays."""
 
     def table_schema(self, table_input: int) -> bytes: ...
+
+    def table_layout(self, table_input: int) -> Layout | None: ...
 
     def segments(self, table_input: int) -> Sequence[SegmentFile]:
         """The segments of the task's chunk, in commit order."""

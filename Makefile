@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo lint test test-all bench binary clean
+
+demo: $(VENV)/.has-core
+	$(BIN)/gridbatch demo
+
+lint: $(VENV)/.has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-all: test $(VENV)/.has-test-all
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m bench.peers
+
+clean:
+	rm -rf $(VENV) dist bench/out
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,47 @@
+"""Checks on what users pass to builders and actions, made before any job starts."""
+
+import numbers
+from collections.abc import Iterable
+
+from gridbatch.model.errors import UsageError
+
+FieldNames = str | Iterable[str]
+
+
+def field_names(value: object, argument: str, operator: str) -> tuple[str, ...]:
+    names = (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(
+            f"{operator}: {argument} takes a field name or a list of them, not {value!r}."
+        )
+    if isinstance(value, set | frozenset) and len(names) > 1:
+        raise UsageError(f"{operator}: the order of {argument} matters, so give a list, not a set.")
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"{operator}: {argument} names {name!r} twice.")
+    return names
+
+
+def optional_field_names(value: object, argument: str, operator: str) -> tuple[str, ...]:
+    is_empty = value is None or (isinstance(value, list | tuple) and not value)
+    return () if is_empty else field_names(value, argument, operator)
+
+
+def count(value: object, argument: str, operator: str, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise UsageError(
+            f"{operator}: {argument} must be a whole number of {minimum} or more, not {value!r}."
+        )
+    return int(value)
+
+
+def optional_count(value: object, argument: str, operator: str) -> int | None:
+    return None if value is None else count(value, argument, operator)
+
+
+def choice(value: object, choices: Iterable[str], argument: str, operator: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise UsageError(
+            f"{operator}: {argument} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+        )
+    return value

@@ -1,0 +1,148 @@
+"""The client's own event loop, on a thread of its own.
+
+Leases must be renewed, and jobs watched, even while the user's program computes or sleeps. So all
+of the client's I/O runs here, and the async and blocking interfaces both just wait for it.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import functools
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+import uvloop
+
+from gridbatch.model.errors import UsageError
+
+T = TypeVar("T")
+P = ParamSpec("P")
+_END: Any = object()
+
+
+class Background:
+    def __init__(self) -> None:
+        self._loop = uvloop.new_event_loop()
+        self._work: set[asyncio.Task[Any]] = set()
+        self.is_stopped = False
+        self._thread = threading.Thread(target=self._run, name="gridbatch-client", daemon=True)
+        self._thread.start()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+        if self.is_stopped:
+            work.close()
+            raise UsageError("This connection is closed. Use a table inside its `with` block.")
+        return asyncio.run_coroutine_threadsafe(self._tracked(work), self._loop)
+
+    async def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(self.start(work))
+
+    def block(self, work: Coroutine[Any, Any, T]) -> T:
+        future = self.start(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # Ctrl-C stops the work too.
+
+    async def wait_each(self, items: AsyncGenerator[T, None]) -> AsyncIterator[T]:
+        try:
+            while (item := await self.wait(_next(items))) is not _END:
+                yield item
+        finally:
+            self._abandon(items)
+
+    def block_each(self, items: AsyncGenerator[T, None]) -> Iterator[T]:
+        try:
+            while (item := self.block(_next(items))) is not _END:
+                yield item
+        finally:
+            self._abandon(items)
+
+    async def cancel_other_work(self) -> None:
+        """On this loop: cancel what callers started, and let it clean up."""
+        others = self._work - {asyncio.current_task()}
+        for task in others:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+
+    def _abandon(self, items: AsyncGenerator[Any, None]) -> None:
+        if not self.is_stopped:
+            self.start(_close(items))
+
+    async def _tracked(self, work: Coroutine[Any, Any, T]) -> T:
+        task = asyncio.current_task()
+        assert task is not None
+        self._work.add(task)
+        try:
+            return await work
+        finally:
+            self._work.discard(task)
+
+    def _run(self) -> None:
+        self._loop.run_forever()
+        self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+        self._loop.close()
+
+
+class HasBackground(Protocol):
+    @property
+    def _background(self) -> Background: ...
+
+
+Owner = TypeVar("Owner", bound=HasBackground)
+
+
+def awaited(
+    action: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
+    """Make an action into a method of the async interface."""
+
+    @functools.wraps(action)
+    async def method(owner: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await owner._background.wait(action(owner, *args, **kwargs))
+
+    return method
+
+
+def blocking(
+    action: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Owner, P], T]:
+    """Make an action into a method of the blocking interface."""
+
+    @functools.wraps(action)
+    def method(owner: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return owner._background.block(action(owner, *args, **kwargs))
+
+    return method
+
+
+async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `asyncio.to_thread`, but cancelling waits for the call, so clean-up cannot race it."""
+    call = asyncio.ensure_future(asyncio.to_thread(work, *args, **kwargs))
+    try:
+        return await asyncio.shield(call)
+    except asyncio.CancelledError:
+        await asyncio.gather(call, return_exceptions=True)
+        raise
+
+
+async def each_in_thread(items: Iterator[T]) -> AsyncIterator[T]:
+    while (item := await in_thread(next, items, _END)) is not _END:
+        yield item
+
+
+async def _next(items: AsyncGenerator[T, None]) -> T:
+    return await anext(items, _END)
+
+
+async def _close(items: AsyncGenerator[Any, None]) -> None:
+    # One that was cancelled in mid-step is still running, and is already closing itself.
+    with contextlib.suppress(RuntimeError):
+        await items.aclose()

@@ -1,0 +1,201 @@
+"""What a connection can do, written once for the async and the blocking interface."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+from gridbatch.client import saving
+from gridbatch.client.background import Background
+from gridbatch.client.builders import TableBuilders
+from gridbatch.client.progress import ProgressDisplay, progress_row_html
+from gridbatch.client.running import submit as submit_work
+from gridbatch.client.running import wait_for
+from gridbatch.client.saving import Modes
+from gridbatch.client.session import Session
+from gridbatch.cluster.views import ClusterStatus
+from gridbatch.formats.memory import spool_arrow, spool_records
+from gridbatch.model.errors import ConflictError, TableNotFoundError
+from gridbatch.model.reports import JobReport
+from gridbatch.model.tables import TableVersion
+from gridbatch.plan.nodes import Files, Node, Spooled, Stored
+from gridbatch.storage.names import check_table_name
+
+AnyTable = TypeVar("AnyTable", bound=TableBuilders)
+
+
+class GridCore(Generic[AnyTable]):
+    _table_class: type[AnyTable]
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @property
+    def _background(self) -> Background:
+        return self._session.background
+
+    @property
+    def address(self) -> str:
+        """The master's address, which other programs can connect to."""
+        return self._session.address
+
+    @property
+    def page_url(self) -> str | None:
+        """The link to an embedded cluster's status page, if `http=` asked for one."""
+        return self._session.page_url
+
+    @property
+    def last_job(self) -> JobReport | None:
+        """The report of the latest job that this client waited for."""
+        return self._session.last_job
+
+    def read(
+        self,
+        paths: Any,
+        *,
+        format: Any = None,
+        types: Mapping[str, Any] | None = None,
+        file_field: str | None = None,
+        rejects: str | None = None,
+        **options: Any,
+    ) -> AnyTable:
+        """Read a file, a folder, a glob, an `s3://` URL or a list of them when a job runs."""
+        if rejects is not None:
+            check_table_name(rejects)
+        if isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike):
+            paths = list(paths)  # `Path.glob` can be gone through only once.
+        options |= {"format": format, "types": types, "file_field": file_field}
+        return self._table(Files(paths, options, rejects))
+
+    def from_arrow(self, data: Any) -> AnyTable:
+        """Copy anything with the Arrow stream interface: pyarrow, pandas, Polars or DuckDB."""
+        return self._table(Spooled(spool_arrow(data, self._session.require_scratch_dir())))
+
+    def from_records(self, iterable: Iterable[Mapping[str, Any]]) -> AnyTable:
+        """Copy dicts. Their fields are matched by name."""
+        return self._table(Spooled(spool_records(iterable, self._session.require_scratch_dir())))
+
+    def table(self, name: str) -> AnyTable:
+        """A stored table: whichever version is current when a job starts."""
+        check_table_name(name)
+        return self._table(Stored(name))
+
+    def _table(self, node: Node) -> AnyTable:
+        return self._table_class(self._session, node)
+
+
+class JobCore(Generic[AnyTable]):
+    def __init__(self, grid: GridCore[AnyTable], job_id: str, names: Iterable[str] = ()) -> None:
+        self.id = job_id
+        self._grid = grid
+        self._names = tuple(names)
+
+    @property
+    def _background(self) -> Background:
+        return self._grid._background
+
+    def __repr__(self) -> str:
+        return f"<gridbatch job {self.id}>"
+
+    def _repr_html_(self) -> str:
+        report = self._background.block(self._report())
+        rows = (progress_row_html(s.name, s.tasks_done, s.tasks) for s in report.stages)
+        return f"<table><caption>Job {report.id}: {report.state}</caption>{''.join(rows)}</table>"
+
+    async def _wait(self) -> dict[str, AnyTable]:
+        """Wait for the job's end, and return its stored tables by name, or raise its error."""
+        session = self._grid._session
+        with ProgressDisplay(session.settings.shows_progress) as progress:
+            outcome = await wait_for(session, self.id, progress)
+        tables: dict[str, TableVersion | str] = {name: name for name in self._names}
+        for table in outcome.tables:
+            if table.name is not None:
+                tables[table.name] = await _held_or_current(session, table, table.name)
+        return {name: self._grid._table(Stored(table)) for name, table in tables.items()}
+
+    async def _cancel(self) -> None:
+        """Stop the job. Unless it had already committed, it leaves nothing behind."""
+        await self._grid._session.master.cancel(self.id)
+
+    async def _report(self) -> JobReport:
+        """Return the job's state and progress."""
+        return await self._grid._session.master.job(self.id)
+
+
+async def save(
+    grid: GridCore[AnyTable],
+    tables: Mapping[str, AnyTable],
+    *,
+    mode: Modes = "create",
+    commit_id: str | None = None,
+    replicas: int | None = None,
+) -> dict[str, AnyTable]:
+    """Store several tables in one job and one commit. Steps that they share run once."""
+    saved = await saving.save(grid._session, tables, mode, commit_id, replicas)
+    return {name: grid._table(Stored(table)) for name, table in saved.items()}
+
+
+async def submit(
+    grid: GridCore[AnyTable],
+    tables: Mapping[str, AnyTable],
+    mode: Modes,
+    commit_id: str | None,
+    replicas: int | None,
+) -> str:
+    session = grid._session
+    work = await saving.plan_saves(session, tables, mode, commit_id, replicas)
+    with ProgressDisplay(session.settings.shows_progress) as progress:
+        is_detached = session.settings.address is not None
+        graph, _ = await submit_work(session, work, progress, is_detached=is_detached)
+    return graph.id
+
+
+async def snapshot(grid: GridCore[AnyTable], name: str) -> AnyTable:
+    """Pin a table to its present version while this client is connected."""
+    check_table_name(name)
+    return grid._table(Stored(await grid._session.dfs.pin(name, grid._session.lease_id)))
+
+
+async def tables(grid: GridCore[Any]) -> list[str]:
+    """Return the names of the stored tables, sorted."""
+    return await grid._session.dfs.tables()
+
+
+async def drop(grid: GridCore[Any], name: str) -> None:
+    """Remove a table. Jobs and snapshots that are reading it keep their version."""
+    check_table_name(name)
+    await grid._session.dfs.drop(name)
+
+
+async def rename(grid: GridCore[Any], old: str, new: str) -> None:
+    """Give a table a name that no other has."""
+    check_table_name(old)
+    check_table_name(new)
+    await grid._session.dfs.rename(old, new)
+
+
+async def compact(grid: GridCore[Any], name: str) -> None:
+    """Merge each chunk's segments now, rather than when the cluster gets round to it."""
+    check_table_name(name)
+    session = grid._session
+    if job_id := await session.master.compact(name):
+        with ProgressDisplay(session.settings.shows_progress) as progress:
+            await wait_for(session, job_id, progress)
+
+
+async def jobs(grid: GridCore[Any]) -> list[JobReport]:
+    """Return the reports of the running and the recent jobs."""
+    return await grid._session.master.jobs()
+
+
+async def status(grid: GridCore[Any]) -> ClusterStatus:
+    """Return the cluster's nodes and their load."""
+    return await grid._session.master.status()
+
+
+async def _held_or_current(session: Session, table: TableVersion, name: str) -> TableVersion | str:
+    """Another client's job may have ended long ago, and the version that it saved be gone."""
+    try:
+        await session.dfs.hold(table, session.lease_id)
+    except (TableNotFoundError, ConflictError):
+        return name
+    return table

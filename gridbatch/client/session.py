@@ -1,0 +1,117 @@
+"""A client's connection to one cluster, and what it holds there while it lasts."""
+
+import contextlib
+import os
+import tempfile
+import threading
+from pathlib import Path
+
+from gridbatch.client.background import Background
+from gridbatch.client.settings import Settings
+from gridbatch.cluster.embedded import EmbeddedCluster
+from gridbatch.cluster.master_client import MasterClient
+from gridbatch.model.errors import GridBatchError, UsageError
+from gridbatch.model.reports import JobReport
+from gridbatch.net.credentials import Credentials, find_tls, find_token
+from gridbatch.net.endpoint import Endpoint
+from gridbatch.net.shaping import Link
+from gridbatch.storage.dfs import Dfs
+
+_open_sessions: set["Session"] = set()
+
+
+class Session:
+    master: MasterClient
+    dfs: Dfs
+    address: str
+    default_chunks: int
+    lease_id: str
+    """Holds snapshots, saved versions and cached tables."""
+    scratch_dir: Path
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.link = Link(settings.link_bytes_per_second)
+        self.last_job: JobReport | None = None
+        self.page_url: str | None = None
+        self._background: Background | None = None
+        self._resources = contextlib.AsyncExitStack()
+        self._pid = os.getpid()
+
+    @property
+    def background(self) -> Background:
+        if self._background is None:
+            raise UsageError("Not connected yet: use `async with gridbatch.connect() as grid`.")
+        return self._background
+
+    @property
+    def is_open(self) -> bool:
+        return self._background is not None and not self._background.is_stopped
+
+    def require_scratch_dir(self) -> Path:
+        if not self.is_open:
+            raise UsageError("This connection is not open. Use it inside its `with` block.")
+        return self.scratch_dir
+
+    def start(self) -> Background:
+        """Start the thread on which `open` and everything after it must run."""
+        self._background = Background()
+        _open_sessions.add(self)
+        return self._background
+
+    async def open(self) -> None:
+        settings, resources = self.settings, self._resources
+        scratch = tempfile.TemporaryDirectory(prefix="gridbatch-", ignore_cleanup_errors=True)
+        self.scratch_dir = Path(resources.enter_context(scratch))
+        credentials = Credentials(
+            find_token(settings.token), find_tls() if settings.address else None
+        )
+        self.address = settings.address or await self._start_embedded(credentials)
+        endpoint = Endpoint(credentials, self.link)
+        resources.push_async_callback(endpoint.close)
+        self.master = MasterClient(endpoint, self.address)
+        resources.push_async_callback(self.master.close)
+        self.dfs = Dfs(endpoint, (await self.master.hello()).namenode_address)
+        self.default_chunks = (await self.dfs.info()).default_chunks
+        lease = await self.dfs.open_lease()
+        resources.push_async_callback(lease.close)
+        self.lease_id = lease.id
+
+    async def close(self) -> None:
+        await self.background.cancel_other_work()
+        # What a cluster that cannot be reached still holds for this client expires by itself.
+        with contextlib.suppress(GridBatchError):
+            await self._resources.aclose()
+
+    def stop(self) -> None:
+        _open_sessions.discard(self)
+        self.background.stop()
+
+    def close_now(self) -> None:
+        # A forked child inherits the exit hook, but neither the thread nor the right to close.
+        if self.is_open and os.getpid() == self._pid:
+            try:
+                self.background.block(self.close())
+            finally:
+                self.stop()
+
+    async def _start_embedded(self, credentials: Credentials) -> str:
+        settings = self.settings
+        cluster = EmbeddedCluster(
+            settings.data_dir,
+            credentials,
+            slots=settings.slots,
+            memory_bytes=settings.memory_bytes,
+            debug=settings.debug,
+        )
+        await self._resources.enter_async_context(cluster)
+        return cluster.address
+
+
+def _close_open_sessions() -> None:
+    for session in list(_open_sessions):
+        session.close_now()
+
+
+# Closing needs thread pools, which are gone by the time that the hooks of `atexit` run.
+threading._register_atexit(_close_open_sessions)  # type: ignore[attr-defined]

@@ -1,0 +1,13 @@
+"""The program that merges a run of a chunk's segments into one."""
+
+from gridbatch.model.task import TaskContext
+from gridbatch.plan.reading import read_chunk
+from gridbatch.plan.results import store
+from gridbatch.plan.task import Task
+
+
+class Compaction:
+    def run(self, context: TaskContext) -> None:
+        layout = context.table_layout(0)
+        order = layout.index + layout.order_by if layout else ()
+        store(lambda task: read_chunk(0, None, order, task), order, None, Task(context))

@@ -1,0 +1,151 @@
+"""The master's jobs in SQLite: the graphs of unfinished ones, and a bounded history."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gridbatch.cluster.views import AttemptReport, JobDetail, JobOutcome
+from gridbatch.model import codec
+from gridbatch.model.errors import StorageError
+from gridbatch.model.graph import JobGraph
+from gridbatch.model.reports import JobReport
+from gridbatch.model.tables import TableVersion
+from gridbatch.storage.directory import check_format_version
+
+T = TypeVar("T")
+
+JOB_STORE_FORMAT_VERSION = 1
+HISTORY_JOBS = 1000
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE epoch (number INTEGER NOT NULL);
+INSERT INTO epoch VALUES (0);
+CREATE TABLE jobs (
+    position INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    report BLOB NOT NULL,
+    tables BLOB NOT NULL,
+    attempts BLOB NOT NULL
+);
+CREATE TABLE graphs (id TEXT PRIMARY KEY, graph BLOB NOT NULL);
+PRAGMA user_version = {JOB_STORE_FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class JobStore:
+    """Each method is one synced transaction. They run off the loop, in the order of their calls."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="job-store")
+        self._database: sqlite3.Connection | None = None
+
+    async def begin_epoch(self) -> int:
+        """Return a number that no earlier run of the master had."""
+
+        def advance(database: sqlite3.Connection) -> int:
+            database.execute("UPDATE epoch SET number = number + 1")
+            return int(database.execute("SELECT number FROM epoch").fetchone()[0])
+
+        return await self._transact(advance)
+
+    async def add(self, graph: JobGraph, report: JobReport) -> None:
+        def insert(database: sqlite3.Connection) -> None:
+            nothing = codec.encode(())
+            added = database.execute(
+                "INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?)",
+                (graph.id, codec.encode(report), nothing, nothing),
+            )
+            database.execute("INSERT INTO graphs VALUES (?, ?)", (graph.id, codec.encode(graph)))
+            database.execute(
+                "DELETE FROM jobs WHERE position <= ? AND id NOT IN (SELECT id FROM graphs)",
+                ((added.lastrowid or 0) - HISTORY_JOBS,),
+            )
+
+        await self._transact(insert)
+
+    async def update(
+        self, outcome: JobOutcome, attempts: tuple[AttemptReport, ...], *, is_over: bool
+    ) -> None:
+        """A job that is over is never run again."""
+
+        def write(database: sqlite3.Connection) -> None:
+            values = map(codec.encode, (outcome.report, outcome.tables, attempts))
+            database.execute(
+                "UPDATE jobs SET report = ?, tables = ?, attempts = ? WHERE id = ?",
+                (*values, outcome.report.id),
+            )
+            if is_over:
+                database.execute("DELETE FROM graphs WHERE id = ?", (outcome.report.id,))
+
+        await self._transact(write)
+
+    async def unfinished(self) -> list[tuple[JobGraph, JobReport]]:
+        rows = await self._select(
+            "SELECT graph, report FROM graphs JOIN jobs USING (id) ORDER BY position"
+        )
+        return [(codec.decode(JobGraph, g), codec.decode(JobReport, r)) for g, r in rows]
+
+    async def reports(self) -> list[JobReport]:
+        rows = await self._select("SELECT report FROM jobs ORDER BY position")
+        return [codec.decode(JobReport, report) for (report,) in rows]
+
+    async def outcome(self, job_id: str) -> JobOutcome | None:
+        for report, tables in await self._select(
+            "SELECT report, tables FROM jobs WHERE id = ?", job_id
+        ):
+            return JobOutcome(
+                codec.decode(JobReport, report), codec.decode(tuple[TableVersion, ...], tables)
+            )
+        return None
+
+    async def detail(self, job_id: str) -> JobDetail | None:
+        for report, attempts in await self._select(
+            "SELECT report, attempts FROM jobs WHERE id = ?", job_id
+        ):
+            return JobDetail(
+                codec.decode(JobReport, report), codec.decode(tuple[AttemptReport, ...], attempts)
+            )
+        return None
+
+    async def close(self) -> None:
+        def close_database() -> None:
+            if self._database:
+                self._database.close()
+
+        await asyncio.wrap_future(self._thread.submit(close_database))
+        self._thread.shutdown()
+
+    async def _select(self, query: str, *values: str) -> list[Any]:
+        return await self._transact(lambda database: database.execute(query, values).fetchall())
+
+    async def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def run() -> T:
+            try:
+                self._database = self._database or self._open()
+                with self._database:
+                    return work(self._database)
+            except sqlite3.Error as error:
+                raise StorageError(f"Cannot use the job store {self._path}: {error}.") from error
+
+        # Shielded, so that what was asked for is written even if the master is stopping.
+        return await asyncio.shield(asyncio.wrap_future(self._thread.submit(run)))
+
+    def _open(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self._path)
+        try:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            check_format_version(version, JOB_STORE_FORMAT_VERSION, self._path)
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute("PRAGMA synchronous = FULL")
+            if version == 0:
+                database.executescript(_SCHEMA)
+        except BaseException:
+            database.close()
+            raise
+        return database

@@ -1,0 +1,39 @@
+"""What this machine has, and what this process uses of it."""
+
+import contextlib
+import os
+import re
+import resource
+import sys
+from pathlib import Path
+
+from gridbatch.model.units import KIB
+
+_MEMORY_SHARE = 0.5
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def default_memory_bytes() -> int:
+    """Half: the rest is for the page cache, and for what users' functions allocate."""
+    num_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with contextlib.suppress(OSError, ValueError):  # No container, or one whose limit is "max".
+        num_bytes = min(num_bytes, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return int(num_bytes * _MEMORY_SHARE)
+
+
+def reset_peak_memory() -> None:
+    with contextlib.suppress(OSError):  # Only Linux can.
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_memory_bytes() -> int:
+    if sys.platform == "linux":
+        # getrusage would also count what the parent held when it started this process.
+        peaks = re.findall(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes())
+        return sum(map(int, peaks)) * KIB
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -1,0 +1,144 @@
+"""The requests that the master and the workers serve."""
+
+from dataclasses import dataclass
+
+from gridbatch.cluster.orders import Events, Orders, Printed, WorkerInfo
+from gridbatch.cluster.views import ClusterStatus, JobDetail, JobOutcome, ResultPiece
+from gridbatch.model.graph import JobGraph
+from gridbatch.model.reports import JobReport
+from gridbatch.model.units import MIB
+from gridbatch.net.messages import Done, Message, Request
+
+PRINTED_CHARACTERS_PER_JOB = MIB
+RECONNECT_SECONDS = 0.2
+"""The pause between tries to reach a node that is away."""
+
+
+@dataclass(frozen=True)
+class ClusterAddress:
+    namenode_address: str
+    cluster_id: str
+
+
+@dataclass(frozen=True)
+class Hello(Request[ClusterAddress]):
+    pass
+
+
+@dataclass(frozen=True)
+class GetStatus(Request[ClusterStatus]):
+    pass
+
+
+@dataclass(frozen=True)
+class SubmitJob(Request[Done]):
+    graph: JobGraph
+
+
+@dataclass(frozen=True)
+class AttendJob(Message):
+    """Opens a stream that stays silent until the job is over. If it drops, the client is gone."""
+
+    job: str
+
+
+@dataclass(frozen=True)
+class JobUpdate:
+    epoch: int
+    printed: tuple[Printed, ...]
+    num_printed: int
+    outcome: JobOutcome
+    """Its report's state says whether this is the end."""
+
+
+@dataclass(frozen=True)
+class WatchJob(Request[JobUpdate]):
+    """Answered when the job ends or has printed, or else when progress is next due."""
+
+    job: str
+    wants_progress: bool
+    epoch: int
+    num_printed: int
+
+
+@dataclass(frozen=True)
+class ResultLocation:
+    epoch: int
+    pieces: tuple[ResultPiece, ...]
+    dead_after_seconds: float
+
+
+@dataclass(frozen=True)
+class LocateResult(Request[ResultLocation]):
+    """Answered once the output of `first_task` and of those after it is there to be read."""
+
+    job: str
+    first_task: int
+    epoch: int = 0
+    lost_attempt: int | None = None
+
+
+@dataclass(frozen=True)
+class EndJob(Request[JobReport]):
+    """Cancel the job or, if it has succeeded, let its result go."""
+
+    job: str
+
+
+@dataclass(frozen=True)
+class ListJobs(Request[list[JobReport]]):
+    pass
+
+
+@dataclass(frozen=True)
+class GetJob(Request[JobDetail]):
+    job: str
+    with_attempts: bool
+
+
+@dataclass(frozen=True)
+class CompactionStarted:
+    job: str | None
+
+
+@dataclass(frozen=True)
+class CompactTable(Request[CompactionStarted]):
+    name: str
+
+
+@dataclass(frozen=True)
+class Join(Message):
+    """Opens the stream on which one incarnation of a worker gets orders and sends events."""
+
+    worker: WorkerInfo
+
+
+@dataclass(frozen=True)
+class Welcome(Message):
+    epoch: int
+    dead_after_seconds: float
+
+
+@dataclass(frozen=True)
+class Obey(Message):
+    orders: Orders
+
+
+@dataclass(frozen=True)
+class Tell(Message):
+    """With no events, a heartbeat."""
+
+    events: Events
+
+
+@dataclass(frozen=True)
+class Usage:
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    disk_free_bytes: int = 0
+    disk_total_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class GetUsage(Request[Usage]):
+    pass

@@ -1,0 +1,47 @@
+"""The tasks of a stage that are ready to run, by where they would best run."""
+
+from collections import OrderedDict
+from itertools import islice
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+_CHOICES = 8
+
+
+class TaskQueue(Generic[T]):
+    def __init__(self) -> None:
+        self.holders: dict[T, tuple[str, ...]] = {}
+        self.by_worker: dict[str, OrderedDict[T, None]] = {}
+        self.anywhere: OrderedDict[T, None] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self.holders)
+
+    def add(self, task: T, holders: tuple[str, ...]) -> None:
+        self.holders[task] = holders
+        for holder in holders:
+            self.by_worker.setdefault(holder, OrderedDict())[task] = None
+        if not holders:
+            self.anywhere[task] = None
+
+    def remove(self, task: T) -> None:
+        self.anywhere.pop(task, None)
+        for holder in self.holders.pop(task):
+            del self.by_worker[holder][task]
+            if not self.by_worker[holder]:
+                del self.by_worker[holder]
+
+    def best_for(self, worker: str) -> T | None:
+        """One of its own, leaving those that a holder with little else to do could take."""
+        own = self.by_worker.get(worker)
+        if not own:
+            return next(iter(self.anywhere), None)
+
+        def shortest_other_queue(task: T) -> int:
+            others = [len(self.by_worker[h]) for h in self.holders[task] if h != worker]
+            return min(others, default=len(self.holders) + 1)
+
+        return max(islice(own, _CHOICES), key=shortest_other_queue)
+
+    def last_of(self, worker: str) -> T | None:
+        return next(reversed(self.by_worker.get(worker, ())), None)

@@ -1,0 +1,76 @@
+"""What the master tells clients and the status page."""
+
+import enum
+from dataclasses import dataclass
+
+from gridbatch.model.errors import Failure
+from gridbatch.model.reports import JobReport
+from gridbatch.model.tables import TableVersion
+
+
+class AttemptState(enum.StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class AttemptReport:
+    attempt: int
+    stage: int
+    task: int
+    worker: str
+    state: AttemptState
+    is_backup: bool
+    start_seconds: float
+    """Since the job was submitted."""
+    end_seconds: float | None
+    failure: Failure | None
+
+
+@dataclass(frozen=True)
+class JobDetail:
+    report: JobReport
+    attempts: tuple[AttemptReport, ...]
+    """The latest few thousand."""
+
+
+@dataclass(frozen=True)
+class JobOutcome:
+    report: JobReport
+    tables: tuple[TableVersion, ...] = ()
+    """The saved tables, in stage order."""
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    id: str
+    address: str
+    rack: str | None
+    slots: int = 0
+    tasks_running: int = 0
+    memory_bytes: int = 0
+    disk_free_bytes: int = 0
+    disk_total_bytes: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    link_bytes_per_second: float | None = None
+
+
+@dataclass(frozen=True)
+class ClusterStatus:
+    cluster_id: str
+    namenode_address: str
+    workers: tuple[WorkerStatus, ...]
+    dead_workers: tuple[WorkerStatus, ...]
+
+
+@dataclass(frozen=True)
+class ResultPiece:
+    """The output of one task of a job's result stage."""
+
+    address: str
+    attempt: int
+    digest: int
+    num_bytes: int

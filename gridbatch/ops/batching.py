@@ -49,7 +49,7 @@ def _value_sizes(array: pa.Array) -> Numbers | int:
         return int(array.nbytes // len(array))
     items = array.values[int(offsets[0]) : int(offsets[-1])]
     before = np.append(0, np.cumsum(_total_sizes([items], len(items))))
-    return np.diff(before[offsets - offsets[0]]) + offsets.itemsize
+    return np.diff(before.take(offsets - int(offsets[0]))) + offsets.itemsize
 
 
 def detach(batch: pa.RecordBatch) -> pa.RecordBatch:

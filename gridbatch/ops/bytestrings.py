@@ -29,7 +29,7 @@ class ByteStrings:
 
     @functools.cached_property
     def _starts(self) -> Numbers:
-        return np.subtract(self._offsets[:-1], self._offsets[0], dtype=np.int64)
+        return self._offsets[:-1].astype(np.int64) - int(self._offsets[0])
 
     def word(self, start: int, rows: Numbers | None) -> Numbers:
         """Eight bytes from `start` on, filled up with zeros, as numbers that order like them."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridbatch.ops.batching import rebatch
-from gridbatch.ops.pairing import pair_up
+from gridbatch.ops.pairing import Side, pair_up
 from gridbatch.ops.spill import Spool
 from gridbatch.ops.stream import Aligned, AlignedStream, Stream, Workspace
 
@@ -28,7 +28,7 @@ def all_pairs(
             # A left record must meet all of the right before the next one meets any.
             step = batch.num_rows if spool.num_batches == 1 else 1
             for start in range(0, batch.num_rows, step):
-                outer, rows = batch.slice(start, step), np.arange(step)
+                outer, rows = Side(batch.slice(start, step)), np.arange(step)
                 for inner in spool:
                     counts = np.full(step, inner.num_rows)
-                    yield from pair_up(outer, inner, rows, rows * 0, counts, ws.batch_bytes)
+                    yield from pair_up(outer, Side(inner), rows, rows * 0, counts, ws.batch_bytes)

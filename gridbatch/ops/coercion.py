@@ -9,7 +9,13 @@ import pyarrow as pa
 
 from gridbatch.ops.buffers import as_arrow, as_numbers, null_flags
 from gridbatch.ops.cursor import KeyReader
-from gridbatch.ops.keys import canonical_floats, storage, storage_type, tick_nanoseconds
+from gridbatch.ops.keys import (
+    canonical_floats,
+    low_64_bits,
+    storage,
+    storage_type,
+    tick_nanoseconds,
+)
 from gridbatch.ops.ordering import SortKeys, orderable
 
 _Coercion = Callable[[pa.Array], list[pa.Array]]
@@ -93,9 +99,7 @@ def _round_to_floats(column: pa.Array) -> list[pa.Array]:
     errors = np.zeros(len(column), np.int64)
     if pa.types.is_integer(column.type):
         # Both are taken modulo 2**64, where their small difference still comes out right.
-        magnitudes = np.fmod(np.abs(nearest), 2.0**64).astype(np.uint64)
-        wrapped = np.where(nearest < 0, -magnitudes, magnitudes)
-        errors = (as_numbers(column).astype(np.uint64) - wrapped).view(np.int64)
+        errors = (as_numbers(column).astype(np.uint64) - low_64_bits(nearest)).view(np.int64)
     return [orderable(as_arrow(nearest, nulls)), as_arrow(errors, nulls)]
 
 

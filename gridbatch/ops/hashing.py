@@ -19,10 +19,11 @@ from gridbatch.ops.keys import (
     KeyKind,
     canonical_floats,
     key_kind,
+    low_64_bits,
     storage,
     tick_nanoseconds,
 )
-from gridbatch.ops.ordering import orderable
+from gridbatch.ops.ordering import SortKeys, orderable
 
 _MAX_VECTORIZED_BYTES = 128
 """Beyond this length, a call for each value is cheaper than a pass for each block."""
@@ -51,9 +52,12 @@ def key_hashes(batch: pa.RecordBatch, keys: Sequence[str]) -> Numbers:
 
 def fingerprints(batch: pa.RecordBatch, keys: Sequence[str]) -> Numbers:
     """A well-mixed 64-bit hash, alike for equal keys of one schema. It is never stored."""
-    hashes = np.zeros(batch.num_rows, np.uint64)
-    for key in keys:
-        column = orderable(batch.column(key))
+    return key_fingerprints(SortKeys.of(batch, keys))
+
+
+def key_fingerprints(keys: SortKeys) -> Numbers:
+    hashes = np.zeros(keys.num_rows, np.uint64)
+    for column in keys.columns:
         for start in range(0, len(column), _CACHED_ROWS):
             rows = slice(start, start + _CACHED_ROWS)
             hashes[rows] = scramble(hashes[rows] ^ _value_fingerprints(column[rows]))
@@ -129,8 +133,7 @@ def _as_longs(column: pa.Array) -> Numbers:
 
 def _floats_as_longs(floats: Numbers) -> Numbers:
     is_whole = np.isfinite(floats) & (floats == np.floor(floats))
-    magnitudes = np.fmod(np.where(is_whole, np.abs(floats), 0), 2.0**64).astype(np.uint64)
-    return np.where(is_whole, np.where(floats < 0, -magnitudes, magnitudes), floats.view(np.uint64))
+    return np.where(is_whole, low_64_bits(np.where(is_whole, floats, 0)), floats.view(np.uint64))
 
 
 def _decimals_as_longs(column: pa.Array) -> Numbers:

@@ -1,15 +1,17 @@
-"""Joins of two streams that are sorted by their keys."""
+"""Joins of every kind, as aligned pairs or as records."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.ops.batching import gather, rebatch
+from gridbatch.ops.batching import empty_batch, gather, rebatch
+from gridbatch.ops.broadcast import broadcast_left, broadcast_right
 from gridbatch.ops.buffers import as_flags
 from gridbatch.ops.coercion import common_key_readers
 from gridbatch.ops.keys import check_comparable
-from gridbatch.ops.matching import FILTERING_JOINS, MergeJoin
+from gridbatch.ops.matching import FILTERING_JOINS, KEEPS_RIGHT, JoinInput
+from gridbatch.ops.merge_join import MergeJoin
 from gridbatch.ops.schemas import conform, unify
 from gridbatch.ops.spill import Spool
 from gridbatch.ops.stream import Aligned, AlignedStream, Stream, Workspace
@@ -24,16 +26,24 @@ def join_pairs(
     ws: Workspace,
     left_fields: Sequence[str] | None = None,
     right_fields: Sequence[str] | None = None,
+    small_side: int | None = None,
 ) -> AlignedStream:
-    """Pairs in key order, then left order, then right order. Semi and anti give the left alone."""
+    """Pairs of sorted streams, by key, then left order, then right order.
+
+    Semi and anti joins give the left alone. With `small_side`, neither stream need be sorted: that
+    side is held in memory, its unmatched records cannot be kept, and pairs follow the other's order.
+    """
     check_comparable(left.schema, left_keys, right.schema, right_keys)
-    fields = [
-        left.schema.names if left_fields is None else list(left_fields),
-        right.schema.names if right_fields is None else list(right_fields),
-    ]
-    schemas = (_select(left.schema, fields[0]), _select(right.schema, fields[1]))
-    key_readers = common_key_readers(left.schema, left_keys, right.schema, right_keys)
-    pairs = MergeJoin((left, right), key_readers, fields, how, ws).pairs()
+    read_left, read_right = common_key_readers(left.schema, left_keys, right.schema, right_keys)
+    sides = (
+        JoinInput(left, read_left, left.schema.names if left_fields is None else left_fields),
+        JoinInput(right, read_right, right.schema.names if right_fields is None else right_fields),
+    )
+    if small_side is None:
+        pairs = MergeJoin(*sides, how, ws).pairs()
+    else:
+        pairs = (broadcast_left, broadcast_right)[small_side](*sides, how, ws)
+    schemas = tuple(empty_batch(side.stream.schema).select(side.fields).schema for side in sides)
     return AlignedStream(schemas[:1] if how in FILTERING_JOINS else schemas, pairs)
 
 
@@ -45,13 +55,14 @@ def join_records(
     how: str,
     ws: Workspace,
     fields: Sequence[tuple[int, str, str]],
+    small_side: int | None = None,
 ) -> Stream:
     """One record for each pair. Each of `fields` is (side, name on that side, name to give it).
 
     Where the left is missing, its key fields take the right's values, in a type that holds both.
     """
     check_comparable(left.schema, left_keys, right.schema, right_keys)
-    partners = dict(zip(left_keys, right_keys, strict=True)) if how in ("right", "full") else {}
+    partners = dict(zip(left_keys, right_keys, strict=True)) if how in KEEPS_RIGHT else {}
     needed: tuple[dict[str, None], ...] = ({}, {})
     outputs = []
     for side, source, name in fields:
@@ -83,7 +94,8 @@ def join_records(
         ]
         return pa.RecordBatch.from_arrays(columns, schema=schema)
 
-    pairs = join_pairs(left, right, left_keys, right_keys, how, ws, *map(list, needed))
+    lefts, rights = map(list, needed)
+    pairs = join_pairs(left, right, left_keys, right_keys, how, ws, lefts, rights, small_side)
     return Stream(schema, map(record_batch, pairs.groups))
 
 
@@ -108,10 +120,6 @@ def unmatched_last(
                 yield gather(left, rows), gather(right, rows)
         yield from ((batch, None) for batch in rebatch(lefts, ws.batch_bytes))
         yield from ((None, batch) for batch in rebatch(rights, ws.batch_bytes))
-
-
-def _select(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
-    return pa.schema([schema.field(name) for name in names], schema.metadata)
 
 
 def _conformed(column: pa.Array, field: pa.Field) -> pa.Array:

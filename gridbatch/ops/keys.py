@@ -116,6 +116,12 @@ def canonical_floats(column: pa.Array) -> Numbers:
     return values
 
 
+def low_64_bits(whole_floats: Numbers) -> Numbers:
+    """Each number modulo 2**64, as uint64."""
+    magnitudes = np.fmod(np.abs(whole_floats), 2.0**64).astype(np.uint64)
+    return np.where(whole_floats < 0, -magnitudes, magnitudes)
+
+
 def key_values(batch: pa.RecordBatch, fields: Sequence[str]) -> list[Any]:
     """Each record's key as a user's function sees it: a tuple if it has several fields."""
     columns = [

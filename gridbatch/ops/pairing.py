@@ -14,9 +14,20 @@ MISSING = -1
 _ROW_NUMBERS_BYTES = 16
 
 
+class Side:
+    """Records that pairs are drawn from, measured once however often they are drawn from."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self.batch = batch
+        # The last size, which MISSING indexes, is that of the nulls that stand in for a record.
+        missing = gather(batch, np.array([MISSING]))
+        self.sizes = np.append(record_sizes(batch), record_sizes(missing))
+        self.widest_bytes, self.usual_bytes = int(self.sizes.max()), int(self.sizes.mean())
+
+
 def pair_up(
-    left: pa.RecordBatch,
-    right: pa.RecordBatch,
+    left: Side,
+    right: Side,
     left_rows: Numbers,
     right_starts: Numbers,
     counts: Numbers | None,
@@ -25,28 +36,17 @@ def pair_up(
     """Pair each of `left_rows` with the `counts` right rows from its start on. None is one each."""
     if not len(left_rows):
         return
-    batch_bytes = min(batch_bytes, MAX_BATCH_BYTES)
-    left_sizes, right_sizes = _sizes(left, left_rows), _sizes(right, right_starts)
-    widest = int(left_sizes.max() + right_sizes.max()) + _ROW_NUMBERS_BYTES
-    usual = int(left_sizes.mean() + right_sizes.mean()) + _ROW_NUMBERS_BYTES
     # Inputs come a batch from each side, and a batch of pairs may hold both whole.
-    limit_bytes = 2 * batch_bytes
+    limit_bytes = max(1, min(2 * batch_bytes, MAX_BATCH_BYTES))
+    widest = left.widest_bytes + right.widest_bytes + _ROW_NUMBERS_BYTES
+    usual = left.usual_bytes + right.usual_bytes + _ROW_NUMBERS_BYTES
     for rows in _spell_out(left_rows, right_starts, counts, max(1, limit_bytes // usual)):
-        if len(rows[0]) * widest <= 1.5 * limit_bytes:
-            yield _aligned(left, right, *rows)
-            continue
-        reached = np.cumsum(left_sizes[rows[0]] + right_sizes[rows[1]])
-        ends = np.flatnonzero(np.diff(reached // max(1, limit_bytes))) + 1
+        ends: Numbers = np.empty(0, np.int64)
+        if len(rows[0]) * widest > 1.5 * limit_bytes:
+            reached = np.cumsum(left.sizes[rows[0]] + right.sizes[rows[1]])
+            ends = np.flatnonzero(np.diff(reached // limit_bytes)) + 1
         for piece in zip(np.split(rows[0], ends), np.split(rows[1], ends), strict=True):
-            yield _aligned(left, right, *piece)
-
-
-def _sizes(batch: pa.RecordBatch, rows: Numbers) -> Numbers:
-    """Each record's size and, if some row is missing, last that of the nulls that stand in."""
-    sizes = record_sizes(batch)
-    if rows.min() == MISSING:
-        return np.append(sizes, record_sizes(gather(batch, np.array([MISSING]))))
-    return sizes
+            yield _aligned(left.batch, right.batch, *piece)
 
 
 def _spell_out(

@@ -5,7 +5,6 @@ bits that vary nearly always settle an order. They mean nothing outside the keys
 """
 
 import functools
-import os.path
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -96,10 +95,16 @@ def _text_readers(column: pa.Array) -> Iterator[WordReader]:
 
 
 def _common_prefix_bytes(column: pa.Array) -> int:
-    ends = [value for value in (column[0].as_py(), column[-1].as_py()) if value is not None]
-    if ends and len(os.path.commonprefix(ends)) < _PREFIX_WORTH_SKIPPING_BYTES:
+    first, last = column[0].as_py(), column[-1].as_py()
+    if None not in (first, last) and _shared_bytes(first, last) < _PREFIX_WORTH_SKIPPING_BYTES:
         return 0
-    return len(os.path.commonprefix(list(pc.min_max(column).as_py().values())))
+    return _shared_bytes(*pc.min_max(column).as_py().values())
+
+
+def _shared_bytes(left: bytes, right: bytes) -> int:
+    length = min(len(left), len(right))
+    differs = np.frombuffer(left, np.uint8, length) != np.frombuffer(right, np.uint8, length)
+    return int(np.append(differs, True).argmax())
 
 
 def _unsigned(values: Numbers, rows: Numbers | None) -> Numbers:

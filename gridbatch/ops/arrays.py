@@ -6,10 +6,9 @@ the values are cut into arrays.
 
 import functools
 import itertools
-import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from types import NoneType
 from typing import Any, TypeVar
@@ -21,16 +20,18 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from gridbatch.model.errors import SchemaError
+from gridbatch.ops.buffers import Numbers, as_arrow
 from gridbatch.ops.casting import cast_exactly, misfit
 from gridbatch.ops.nanoseconds import extra_nanoseconds, without_nanoseconds
 from gridbatch.ops.nesting import entry_type, join_lists, join_structs
 from gridbatch.ops.records import Record, typed_values
 from gridbatch.ops.schemas import describe_column, unify_fields
+from gridbatch.ops.tracebacks import brief
 from gridbatch.ops.values import Typed
 from gridbatch.ops.widening import decimal_type, is_list
 
 Label = TypeVar("Label", bound=Hashable)
-Piece = tuple[Sequence[int], pa.Array]
+Piece = tuple[Sequence[int] | Numbers, pa.Array]
 """Some positions in an array, and the values that go there."""
 _Builder = Callable[[Sequence[Any], str, pa.DataType | None], pa.Array]
 
@@ -61,9 +62,9 @@ def weave(
     if len(arrays) == 1 and len(arrays[0]) == length:
         return arrays[0]
     order = np.full(length, -1)
-    filled = np.fromiter(itertools.chain.from_iterable(where for where, _ in pieces), np.int64)
+    filled = np.concatenate([where for where, _ in pieces])
     order[filled] = np.arange(len(filled))
-    return pa.concat_arrays(arrays).take(pa.array(order, mask=order < 0))
+    return pa.concat_arrays(arrays).take(as_arrow(order, order < 0))
 
 
 def to_array(values: Sequence[Any], name: str, target: pa.DataType | None = None) -> pa.Array:
@@ -98,7 +99,7 @@ def _by_label(
 
 def _unstorable(value: object, name: str, reason: str) -> SchemaError:
     return SchemaError(
-        f"Field {name!r}: the {type(value).__name__} {reprlib.repr(value)} cannot be put in a"
+        f"Field {name!r}: the {type(value).__name__} {brief(value)} cannot be put in a"
         f" table: {reason}"
     )
 
@@ -147,26 +148,38 @@ def _decimals(values: Sequence[Any], name: str, target: pa.DataType | None) -> p
     return pa.array(values, decimal_type(name, whole_digits, scale))
 
 
+def _by_trait(
+    traits: list[Any],
+    label: Callable[[Any], Hashable],
+    values: Sequence[Any],
+    name: str,
+    target: pa.DataType | None,
+    build: _Builder,
+) -> pa.Array:
+    """Like `_by_label`, for costly labels that follow from a few objects that the values share."""
+    identities = list(map(id, traits))
+    labels = {
+        key: label(trait) for key, trait in dict(zip(identities, traits, strict=True)).items()
+    }
+    if len(set(labels.values())) == 1:
+        return build(values, name, target)
+    return _by_label(map(labels.get, identities), values, name, target, build)
+
+
+def _zone_name(zone: tzinfo | None) -> str | None:
+    try:
+        return None if zone is None else str(pa.lib.tzinfo_to_string(zone))
+    except (ValueError, TypeError):
+        return "UTC"  # Arrow has no name for the zone; the instant is what counts.
+
+
 def _datetimes(values: Sequence[Any], name: str, target: pa.DataType | None) -> pa.Array:
     def build(some: Sequence[Any], name: str, target: pa.DataType | None) -> pa.Array:
-        zone = zone_name(some[0]) if some[0] is not None and some[0].tzinfo else None
-        return pa.array(some, None if some[0] is None else pa.timestamp("us", zone))
+        first = next(filter(None, some), None)
+        return pa.array(some, first and pa.timestamp("us", _zone_name(first.tzinfo)))
 
-    def zone_name(value: datetime) -> str:
-        try:
-            return str(pa.scalar(value).type.tz)
-        except (ValueError, TypeError):
-            return "UTC"  # Arrow has no name for the zone; the instant is what counts.
-
-    # By identity: zones that are equal can differ in name, and some cannot be hashed.
-    zones = [value and (id(value.tzinfo),) for value in values]
-    if len(set(zones)) == 1:
-        return build(values, name, target)
-    names = {
-        zone: value and (value.tzinfo and zone_name(value),)
-        for zone, value in dict(zip(zones, values, strict=True)).items()
-    }
-    return _by_label(map(names.get, zones), values, name, target, build)
+    zones = [value and value.tzinfo for value in values]
+    return _by_trait(zones, _zone_name, values, name, target, build)
 
 
 def _times(values: Sequence[Any], name: str, target: pa.DataType | None) -> pa.Array:
@@ -220,7 +233,7 @@ def field_names(dicts: Iterable[Iterable[Any]]) -> list[str]:
     for name in names:
         if not isinstance(name, str):
             raise SchemaError(
-                f"A field's name must be text, not {reprlib.repr(name)}. For a dict with other"
+                f"A field's name must be text, not {brief(name)}. For a dict with other"
                 " keys, give its field a pyarrow.map_ type in `schema=`."
             )
     return names
@@ -239,7 +252,9 @@ def _mappings(values: Sequence[Any], name: str, target: pa.DataType | None) -> p
     if target is not None and types.is_map(target):
         pairs = [None if v is None else d.items() for v, d in zip(values, dicts, strict=True)]
         return _lists(pairs, name, target)
-    wanted = {f.name: f.type for f in target} if target and types.is_struct(target) else {}
+    wanted = (
+        {f.name: f.type for f in target} if target is not None and types.is_struct(target) else {}
+    )
     names = field_names(dicts)
     children = [to_array(field_values(dicts, n), f"{name}.{n}", wanted.get(n)) for n in names]
     return join_structs(names, children, _null_mask(values))
@@ -251,7 +266,8 @@ def _typed(values: Sequence[Any], name: str, target: pa.DataType | None) -> pa.A
             return pa.nulls(len(some))
         return keep_type([typed.value for typed in some], name, some[0].type)
 
-    return _by_label((value and value.type for value in values), values, name, target, build)
+    kinds = [value and value.type for value in values]
+    return _by_trait(kinds, str, values, name, target, build)
 
 
 def keep_type(values: Sequence[Any], name: str, kind: pa.DataType) -> pa.Array:

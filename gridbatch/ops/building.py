@@ -1,6 +1,5 @@
 """Python dicts as record batches, with no value changed and no field dropped."""
 
-import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,9 +7,10 @@ import pyarrow as pa
 
 from gridbatch.model.errors import InputError
 from gridbatch.ops.arrays import TooLargeError, as_dict, field_names, field_values, to_array
-from gridbatch.ops.batching import rebatch
+from gridbatch.ops.batching import batch_size, cut
 from gridbatch.ops.nesting import make_batch
 from gridbatch.ops.schemas import describe_column
+from gridbatch.ops.tracebacks import brief
 
 _MOST_RECORDS = 4096
 _MOST_VALUES = 128 * 1024
@@ -19,9 +19,14 @@ _MOST_VALUES = 128 * 1024
 class Pacer:
     """Builds batches of bounded size, and learns how many items to gather for the next."""
 
-    def __init__(self, batch_bytes: int) -> None:
-        self._batch_bytes = batch_bytes
+    def __init__(self, batch_bytes: int, most_items: int = _MOST_RECORDS) -> None:
+        self._batch_bytes, self._most_items = batch_bytes, most_items
         self.limit = 4
+
+    def learn(self, count: int, num_bytes: int, num_fields: int = 1) -> None:
+        by_size = count * self._batch_bytes // max(1, num_bytes)
+        by_width = _MOST_VALUES // max(1, num_fields)
+        self.limit = max(1, min(8 * max(count, self.limit), by_size, by_width, self._most_items))
 
     def build(
         self, make: Callable[..., pa.RecordBatch], *lists: Sequence[Any]
@@ -36,14 +41,8 @@ class Pacer:
             for half in (slice(count // 2), slice(count // 2, None)):
                 yield from self.build(make, *(items[half] for items in lists))
             return
-        num_bytes = batch.get_total_buffer_size()
-        by_size = count * self._batch_bytes // max(1, num_bytes)
-        by_width = _MOST_VALUES // max(1, batch.num_columns)
-        self.limit = max(1, min(8 * self.limit, by_size, by_width, _MOST_RECORDS))
-        if num_bytes <= self._batch_bytes or not batch.num_columns:
-            yield batch
-        else:
-            yield from rebatch(iter([batch]), self._batch_bytes)
+        self.learn(count, batch_size(batch), batch.num_columns)
+        yield from cut(batch, self._batch_bytes)
 
 
 def batch_of(columns: Mapping[str, pa.Array], length: int) -> pa.RecordBatch:
@@ -68,7 +67,7 @@ def batches_from_dicts(iterable: Iterable[Any], batch_bytes: int) -> Iterator[pa
             dicts.append(as_dict(item))
         else:
             raise InputError(
-                f"Record {number} is the {type(item).__name__} {reprlib.repr(item)}, not a dict."
+                f"Record {number} is the {type(item).__name__} {brief(item)}, not a dict."
             )
         if len(dicts) >= pacer.limit:
             yield from pacer.build(_batch_from_dicts, dicts)

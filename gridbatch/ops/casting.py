@@ -1,13 +1,12 @@
 """Changing an array's type without changing any value."""
 
-import reprlib
-
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 from gridbatch.model.errors import SchemaError
 from gridbatch.ops.nesting import entry_type, join_lists, join_structs, split_lists
+from gridbatch.ops.tracebacks import brief
 from gridbatch.ops.values import to_python
 from gridbatch.ops.widening import is_bytes, is_list, is_number, is_text
 
@@ -33,9 +32,7 @@ _FAMILIES = (
 
 
 def misfit(name: str, value: object, target: pa.DataType) -> SchemaError:
-    brief = reprlib.Repr()
-    brief.maxstring = brief.maxother = brief.maxlong = 120
-    return SchemaError(f"Field {name!r}: the value {brief.repr(value)} does not fit {target}.")
+    return SchemaError(f"Field {name!r}: the value {brief(value)} does not fit {target}.")
 
 
 def cast_exactly(array: pa.Array, target: pa.DataType, name: str) -> pa.Array:
@@ -110,7 +107,7 @@ def _cast_structs(array: pa.Array, target: pa.DataType, name: str) -> pa.Array:
 
 
 def extra_field(name: str, column: pa.Array, known: list[str]) -> SchemaError:
-    value = reprlib.repr(next(iter(to_python(column.drop_null()[:1])), None))
+    value = brief(next(iter(to_python(column.drop_null()[:1])), None))
     return SchemaError(
         f"Field {name!r}, with the value {value}, is not in the schema, whose fields are:"
         f" {', '.join(map(repr, known)) or 'none'}."

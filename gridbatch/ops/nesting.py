@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-Lengths = npt.NDArray[np.int64]
+from gridbatch.ops.buffers import Numbers, as_arrow, as_numbers, null_flags
 
 
 def entry_type(kind: pa.DataType) -> pa.DataType:
@@ -18,7 +17,7 @@ def entry_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type
 
 
-def split_lists(array: pa.Array) -> tuple[Lengths, pa.Array]:
+def split_lists(array: pa.Array) -> tuple[Numbers, pa.Array]:
     """Each list's length, 0 for a null, and all their items."""
     if types.is_map(array.type):
         array = pa.Array.from_buffers(
@@ -28,13 +27,13 @@ def split_lists(array: pa.Array) -> tuple[Lengths, pa.Array]:
             offset=array.offset,
             children=[array.values],
         )
-    lengths = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
-    return lengths, array.flatten()
+    lengths = np.where(null_flags(array), 0, as_numbers(pc.list_value_length(array)))
+    return lengths.astype(np.int64), array.flatten()
 
 
-def join_lists(lengths: Lengths, items: pa.Array, nulls: pa.Array, kind: pa.DataType) -> pa.Array:
+def join_lists(lengths: Numbers, items: pa.Array, nulls: pa.Array, kind: pa.DataType) -> pa.Array:
     """The inverse of `split_lists`. `items` has the entry type of `kind`."""
-    offsets = pa.array(np.concatenate(([0], np.cumsum(lengths))))
+    offsets = as_arrow(np.concatenate(([0], np.cumsum(lengths))))
     if types.is_map(kind):
         return pa.MapArray.from_arrays(offsets, *items.flatten(), type=kind, mask=nulls)
     return pa.LargeListArray.from_arrays(offsets, items, mask=nulls).cast(kind)

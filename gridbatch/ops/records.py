@@ -42,14 +42,16 @@ class Record:
     def __iter__(self) -> Iterator[str]:
         raise NotImplementedError
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(str(unknown_field(name, self, "record")))
+    def __bool__(self) -> bool:
+        return True
 
     def __dir__(self) -> list[str]:
         return list(self)
 
     def __eq__(self, other: object) -> bool:
-        return dict(self) == dict(other) if isinstance(other, Mapping) else NotImplemented  # type: ignore[call-overload]
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        return {name: self[name] for name in self} == {name: other[name] for name in other}
 
     def __hash__(self) -> int:
         return hash(frozenset((name, self[name]) for name in self))
@@ -64,11 +66,14 @@ class Record:
         return f"Record({', '.join(f'{name}={self[name]!r}' for name in self)})"
 
     def __reduce_ex__(self, protocol: object) -> Any:
-        values = {name: self[name] for name in self}
-        return loose_record, (values, _types_to_keep(self))
+        return loose_record, take_apart(self)
 
 
 Mapping.register(Record)
+
+
+def _unknown_attribute(record: Record, name: str) -> NoReturn:
+    raise AttributeError(str(unknown_field(name, record, "record")), name=name, obj=record)
 
 
 class LooseRecord(Record, dict[str, Any]):  # type: ignore[misc]
@@ -79,8 +84,9 @@ class LooseRecord(Record, dict[str, Any]):  # type: ignore[misc]
 
     __slots__ = ("__dict__", "_gridbatch_types")
     _gridbatch_types: Mapping[str, pa.DataType]
-    __getitem__ = dict.__getitem__  # type: ignore[assignment]
-    __iter__ = dict.__iter__  # type: ignore[assignment]
+    __getattr__ = _unknown_attribute
+    __getitem__ = dict.__getitem__
+    __iter__ = dict.__iter__
     clear = pop = popitem = setdefault = update = __ior__ = _refuse_change  # type: ignore[assignment]
 
     def __missing__(self, name: object) -> NoReturn:
@@ -146,25 +152,28 @@ class BatchRecord(Record):
         return ItemsView(self)
 
 
-def types_of(record: Any) -> Mapping[str, pa.DataType]:
+def special_types(record: Any) -> Mapping[str, pa.DataType]:
+    """The Arrow types that the record's Python values do not show by themselves."""
     if isinstance(record, LooseRecord):
         return record._gridbatch_types
-    types: Mapping[str, pa.DataType] = record._gridbatch_columns.types
+    types: Mapping[str, pa.DataType] = record._gridbatch_columns.reader.special_types
     return types
 
 
-def _types_to_keep(record: Record) -> dict[str, pa.DataType]:
-    return {
-        name: kind
-        for name, kind in types_of(record).items()
-        if name in record and (record[name] is None or not is_plain(kind))
-    }
+def take_apart(record: Record) -> tuple[dict[str, Any], dict[str, pa.DataType]]:
+    """The arguments for a `loose_record` like this one."""
+    values = {name: record[name] for name in record}
+    types = dict(special_types(record))
+    if isinstance(record, BatchRecord):
+        known = record._gridbatch_columns.types
+        types.update((name, known[name]) for name, value in values.items() if value is None)
+    return values, types
 
 
 def typed_values(record: Record) -> dict[str, Any]:
     """The record as a dict from which its exact types can be built again."""
-    values = {name: record[name] for name in record}
-    for name, kind in _types_to_keep(record).items():
+    values, types = take_apart(record)
+    for name, kind in types.items():
         values[name] = Typed(values[name], kind)
     return values
 
@@ -182,7 +191,10 @@ def _lazy_field(name: str) -> property:
 def _record_class(names: tuple[str, ...], in_slots: tuple[str, ...]) -> type[BatchRecord]:
     slots = [f"_gridbatch_{number}" for number in range(len(in_slots))]
     lazy = {n: _lazy_field(n) for n in names if not n.startswith(("__", "_gridbatch_"))}
-    record_class = type("Record", (BatchRecord,), {"__slots__": slots, **lazy})
+    # `__getattr__` makes every read of a slot four times slower, so classes with slots go without,
+    # and the JobError names the fields instead.
+    helpful = {} if slots else {"__getattr__": _unknown_attribute}
+    record_class = type("Record", (BatchRecord,), {"__slots__": slots, **lazy, **helpful})
     for name, slot in zip(in_slots, slots, strict=True):
         setattr(record_class, name, vars(record_class)[slot])
     return record_class
@@ -197,6 +209,7 @@ class RecordReader:
 
     def __init__(self, schema: pa.Schema) -> None:
         self.types: dict[str, pa.DataType] = dict(zip(schema.names, schema.types, strict=True))
+        self.special_types = {n: kind for n, kind in self.types.items() if not is_plain(kind)}
         self.fields_in_use: set[str] = set()
 
     def convert(self, name: str, column: pa.Array) -> list[Any]:

@@ -1,10 +1,11 @@
 """Importing the modules that came with a job, where jobs may hold different versions of one."""
 
+import contextlib
 import importlib.abc
 import importlib.machinery
 import sys
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import ModuleType
 
 from gridbatch.ops.local_modules import LocalModule
@@ -46,11 +47,12 @@ class _Edition(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 _editions: deque[_Edition] = deque(maxlen=_MOST_EDITIONS)
+_last_resort = _Edition()
 
 
 def use_modules(modules: Mapping[str, LocalModule]) -> None:
     """From now on, importing one of these names gives this version of it."""
-    current = next((finder for finder in sys.meta_path if isinstance(finder, _Edition)), None)
+    current = next((known for known in _editions if known in sys.meta_path), None)
     # Editions only grow, so the same modules always come to the same one.
     edition = next((known for known in _editions if known.agrees_with(modules)), None)
     if edition is None:
@@ -65,6 +67,29 @@ def use_modules(modules: Mapping[str, LocalModule]) -> None:
     added = {name: module for name, module in modules.items() if name not in edition.modules}
     _remove_imported(added)
     edition.modules |= added
+
+
+@contextlib.contextmanager
+def modules_apart(modules: Mapping[str, LocalModule]) -> Iterator[None]:
+    """Imports in the block get these versions, and those after it get the job's again."""
+    edition = _Edition()
+    edition.modules.update(modules)
+    displaced = _remove_imported(modules)
+    sys.meta_path.insert(0, edition)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(edition)
+        _remove_imported(modules)
+        sys.modules.update(displaced)
+    # What was loaded may import more when it is called, which the job need not have brought.
+    for name, module in modules.items():
+        is_stale = _last_resort.modules.get(name, module) != module
+        if is_stale and getattr(sys.modules.get(name), "__loader__", None) is _last_resort:
+            del sys.modules[name]
+    _last_resort.modules.update(modules)
+    if modules and _last_resort not in sys.meta_path:
+        sys.meta_path.append(_last_resort)
 
 
 def _remove_imported(modules: Mapping[str, LocalModule]) -> dict[str, ModuleType]:

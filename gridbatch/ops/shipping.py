@@ -1,6 +1,7 @@
 """Sending the user's code to executors: a pickle, with the source of the local modules it needs.
 
-A blob is the length of a header, the pickled header, and the pickled object.
+A blob is the format's version (one byte), Python's major and minor version (a byte each), the
+header's length (four bytes, little-endian), the pickled header, and the pickled object.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import io
 import linecache
 import pickle
 import struct
+import sys
 import uuid
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
@@ -18,12 +20,13 @@ from typing import Any
 import cloudpickle
 
 from gridbatch.model.errors import JobError, UsageError, VersionError
+from gridbatch.model.version import PYTHON_VERSION
 from gridbatch.ops.local_modules import LocalModule, find_local_modules, imports_of, is_local_path
-from gridbatch.ops.shipped_modules import use_modules
+from gridbatch.ops.shipped_modules import modules_apart, use_modules
 from gridbatch.ops.tracebacks import describe_exception
 
 BLOB_FORMAT_VERSION = 1
-_PREFIX = struct.Struct("<BI")
+_PREFIX = struct.Struct("<BBBI")
 _THIS_PROCESS = uuid.uuid4().hex
 _kept: dict[str, object] = {}
 
@@ -84,11 +87,16 @@ def _culprit(pickler: _Pickler) -> str:
 
 def _blob(header: _Header, payload: bytes = b"") -> bytes:
     pickled = pickle.dumps(header)
-    return _PREFIX.pack(BLOB_FORMAT_VERSION, len(pickled)) + pickled + payload
+    return (
+        _PREFIX.pack(BLOB_FORMAT_VERSION, *sys.version_info[:2], len(pickled)) + pickled + payload
+    )
 
 
-def pack(obj: object, *, by_reference: bool = False) -> bytes:
-    """With `by_reference`, `unpack` gives the very object, in this process, until `forget`."""
+def pack(obj: object, *, by_reference: bool = False, with_lines: bool = True) -> bytes:
+    """With `by_reference`, `unpack` gives the very object, in this process, until `forget`.
+
+    Without `with_lines`, the script's text stays behind, and tracebacks show none of it.
+    """
     if by_reference:
         reference = uuid.uuid4().hex
         _kept[reference] = obj
@@ -103,17 +111,22 @@ def pack(obj: object, *, by_reference: bool = False) -> bytes:
             " inside the function, or pass a class that creates it in __init__."
         ) from error
     modules = find_local_modules(pickler.module_names)
-    files = {function.__code__.co_filename for function in pickler.functions}
+    files = {function.__code__.co_filename for function in pickler.functions if with_lines}
     files -= {module.file for module in modules.values()}
     lines = {file: linecache.getlines(file) for file in sorted(filter(is_local_path, files))}
     return _blob(_Header(_THIS_PROCESS, None, modules, lines), payload.getvalue())
 
 
 def _split(blob: bytes) -> tuple[_Header, memoryview]:
-    version, header_bytes = _PREFIX.unpack_from(blob)
+    version, major, minor, header_bytes = _PREFIX.unpack_from(blob)
     if version != BLOB_FORMAT_VERSION:
         raise VersionError(
-            f"The job's code is in format {version}, and this gridbatch reads {BLOB_FORMAT_VERSION}."
+            f"Code was packed in format {version}; this gridbatch reads {BLOB_FORMAT_VERSION}."
+        )
+    if f"{major}.{minor}" != PYTHON_VERSION:
+        raise VersionError(
+            f"A function that was packed by Python {major}.{minor} cannot run on Python"
+            f" {PYTHON_VERSION}."
         )
     end = _PREFIX.size + header_bytes
     return _read_header(blob[_PREFIX.size : end]), memoryview(blob)[end:]
@@ -141,13 +154,21 @@ def activate(blob: bytes) -> None:
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
 
 
-def unpack(blob: bytes) -> Any:
+def unpack(blob: bytes, *, beside_job: bool = False) -> Any:
+    """With `beside_job`, the object gets its own modules and the running job keeps its own."""
     header, payload = _split(blob)
     if header.reference is not None:
         if header.reference not in _kept:
             raise JobError("The job's functions were left in a debugging client that has gone.")
         return _kept[header.reference]
+    if beside_job and header.process != _THIS_PROCESS:
+        with modules_apart(header.modules):
+            return _load(payload)
     activate(blob)
+    return _load(payload)
+
+
+def _load(payload: memoryview) -> Any:
     try:
         return pickle.loads(payload)
     except BaseException as error:

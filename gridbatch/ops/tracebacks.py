@@ -1,10 +1,19 @@
-"""An exception from the user's code, as text."""
+"""Exceptions and values from the user's code, as text of bounded length."""
 
+import reprlib
 import traceback
 from pathlib import Path
 
 _OWN_CODE = (str(Path(__file__).parent.parent) + "/", "<frozen importlib")
 _MOST_CHARACTERS = 20_000
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = _BRIEF.maxlong = 200
+_BRIEF.maxdict = _BRIEF.maxlist = _BRIEF.maxtuple = 10
+_BRIEF.maxlevel = 3
+
+
+def brief(value: object) -> str:
+    return shorten(_BRIEF.repr(value), 500)
 
 
 def shorten(text: str, most_characters: int) -> str:

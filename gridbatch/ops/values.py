@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from gridbatch.model.errors import SchemaError
+from gridbatch.ops.buffers import as_arrow, as_numbers, null_flags
 from gridbatch.ops.nanoseconds import with_nanoseconds
 from gridbatch.ops.nesting import split_lists
 
@@ -44,8 +45,6 @@ def to_python(array: pa.Array) -> list[Any]:
         values = _on_present(array, _dicts)
     elif types.is_nested(kind):
         values = _on_present(array, _lists)
-    elif (types.is_integer(kind) or types.is_floating(kind)) and not array.null_count:
-        values = array.to_numpy().tolist()
     else:
         values = array.to_pylist()
     return values
@@ -54,7 +53,7 @@ def to_python(array: pa.Array) -> list[Any]:
 def _on_present(array: pa.Array, convert: Callable[[pa.Array], list[Any]]) -> list[Any]:
     if not array.null_count:
         return convert(array)
-    present = array.is_valid().to_numpy(zero_copy_only=False)
+    present = ~null_flags(array)
     choices = [None, *convert(array.drop_null())]
     return list(map(choices.__getitem__, (np.cumsum(present) * present).tolist()))
 
@@ -80,12 +79,12 @@ def _times(array: pa.Array) -> list[Any]:
     kind = array.type
     if getattr(kind, "unit", None) != "ns":
         return _coarse_times(array)
-    microseconds, rest = np.divmod(array.view(pa.int64()).to_numpy(), 1000)
+    microseconds, rest = np.divmod(as_numbers(array), 1000)
     if types.is_timestamp(kind):
         coarse = pa.timestamp("us", kind.tz)
     else:
         coarse = pa.time64("us") if types.is_time(kind) else pa.duration("us")
-    values = _coarse_times(pa.array(microseconds).view(coarse))
+    values = _coarse_times(as_arrow(microseconds).view(coarse))
     return list(map(with_nanoseconds, values, rest.tolist())) if rest.any() else values
 
 
@@ -96,8 +95,9 @@ def _coarse_times(array: pa.Array) -> list[Any]:
         values = array.to_pylist()
         return values
     if types.is_date(kind):
-        array = array.cast(pa.date32(), safe=False)
-    stamps = array.to_numpy(zero_copy_only=False)
+        stamps = as_numbers(array.cast(pa.date32(), safe=False)).astype("datetime64[D]")
+    else:
+        stamps = as_numbers(array, f"{'M' if types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
     # NumPy gives a bare number for what Python's classes cannot hold.
     for extreme in (stamps.min(), stamps.max()) if len(stamps) else ():
         if not isinstance(extreme.item(), date | timedelta):
@@ -108,5 +108,5 @@ def _coarse_times(array: pa.Array) -> list[Any]:
     values = list(map(_EPOCH.__add__, (stamps - np.datetime64(0, "s")).tolist()))
     if kind.tz == "UTC":
         return values
-    zone = pa.scalar(0, pa.timestamp("s", kind.tz)).as_py().tzinfo
+    zone = pa.lib.string_to_tzinfo(kind.tz)
     return list(map(datetime.astimezone, values, itertools.repeat(zone)))

@@ -1,0 +1,132 @@
+"""Folding records into one for each key, in steps whose partial results can be folded again."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise, starmap
+from typing import Any
+
+import pyarrow as pa
+
+from gridbatch.ops.batching import cut, gather
+from gridbatch.ops.emitting import Emitter
+from gridbatch.ops.function import Emitted, UserFunction, on_records
+from gridbatch.ops.garbage import collecting_seldom
+from gridbatch.ops.key_groups import sliced_runs
+from gridbatch.ops.opaque import OPAQUE, from_opaque, to_opaque
+from gridbatch.ops.records import (
+    Record,
+    RecordReader,
+    loose_record,
+    slice_starts,
+    special_types,
+    take_apart,
+)
+from gridbatch.ops.stream import Stream, Workspace
+
+_PARTIAL = "gridbatch.partial"
+_INPUT = b"input schema"
+_Types = Mapping[str, pa.DataType]
+
+
+def fold(function: UserFunction, stream: Stream, keys: Sequence[str], ws: Workspace) -> Stream:
+    """Give a partial result for each key of a stream sorted by `keys`, which may be empty."""
+    reader = RecordReader(stream.schema)
+    field = pa.field(_PARTIAL, OPAQUE, metadata={_INPUT: stream.schema.serialize().to_pybytes()})
+    return _fold(function, stream, keys, lambda batch: reader.read(batch)[1], field, ws)
+
+
+def fold_partials(
+    function: UserFunction, partials: Stream, keys: Sequence[str], ws: Workspace
+) -> Stream:
+    return _fold(function, partials, keys, _load, partials.schema.field(_PARTIAL), ws)
+
+
+def input_schema(partials_schema: pa.Schema) -> pa.Schema:
+    """The schema of the table that was folded."""
+    return pa.ipc.read_schema(pa.py_buffer(partials_schema.field(_PARTIAL).metadata[_INPUT]))
+
+
+def finish(function: UserFunction, partials: Stream, ws: Workspace) -> Emitted:
+    identity = UserFunction(lambda record: record, function.operator, schema=function.schema_of(0))
+    emitter = Emitter(identity, [input_schema(partials.schema)], None, ws)
+    with collecting_seldom():
+        for batch in partials.batches:
+            starts = slice_starts(len(batch), [partials.schema])
+            for start in starts:
+                yield from emitter.call(zip(_load(batch.slice(start, starts.step))))
+        yield from emitter.flush()
+
+
+def _load(partials: pa.RecordBatch) -> list[Any]:
+    return list(starmap(loose_record, from_opaque(partials.column(_PARTIAL))))
+
+
+def _fold(
+    function: UserFunction,
+    stream: Stream,
+    keys: Sequence[str],
+    read: Callable[[pa.RecordBatch], list[Any]],
+    partial_field: pa.Field,
+    ws: Workspace,
+) -> Stream:
+    schema = pa.schema([*map(stream.schema.field, keys), partial_field])
+
+    def partials(key_columns: list[pa.Array], results: list[Record]) -> Iterator[pa.RecordBatch]:
+        parts = list(map(take_apart, results))
+        columns = [column[: len(results)] for column in key_columns]
+        columns.append(to_opaque(parts, function.operator))
+        return cut(pa.RecordBatch.from_arrays(columns, schema=schema), ws.batch_bytes)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        fn = function.prepare(ws)
+        results: list[Record] = []  # The last may still take in more records.
+        key_columns = [pa.nulls(0, schema.field(name).type) for name in keys]
+        with collecting_seldom():
+            for batch, starts in sliced_runs(stream, keys):
+                records, bounds = read(batch), [*starts.tolist(), len(batch)]
+                if bounds[0]:
+                    results[-1] = _merge(function, fn, results[-1], records[: bounds[0]])
+                for start, end in pairwise(bounds):
+                    results.append(_merge(function, fn, records[start], records[start + 1 : end]))
+                key_columns = [
+                    pa.concat_arrays([waiting, gather(batch.column(name), starts)])
+                    for waiting, name in zip(key_columns, keys, strict=True)
+                ]
+                if len(results) > 1:
+                    yield from partials(key_columns, results[:-1])
+                    key_columns, results = [column[-1:] for column in key_columns], results[-1:]
+            yield from partials(key_columns, results)
+
+    return Stream(schema, batches())
+
+
+def _merge(
+    function: UserFunction, fn: Callable[..., Any], a: Any, records: Sequence[Record]
+) -> Record:
+    for b in records:
+        try:
+            result = fn(a, b)
+        except BaseException as error:
+            raise function.failure(error, on_records([a, b])) from error
+        if type(result) is dict or (not isinstance(result, Record) and isinstance(result, Mapping)):
+            values = dict(result)
+            a = loose_record(values, _passed_types(values, a, b))
+        elif isinstance(result, Record):
+            a = result
+        else:
+            advice = "it must merge its two records into one dict or record."
+            raise function.wrong_result(result, advice, on_records([a, b]))
+    merged: Record = a
+    return merged
+
+
+def _passed_types(values: dict[str, Any], a: Any, b: Any) -> _Types:
+    """The types of the values that are still those of an input record."""
+    a_types, b_types = special_types(a), special_types(b)
+    passed = {}
+    for record, types in ((b, b_types), (a, a_types)) if a_types or b_types else ():
+        for name, kind in types.items():
+            # Python shares small integers: a sum stays a sum even if it equals its last term.
+            is_certain = type(values.get(name)) is not int or (name in a_types and name in b_types)
+            if is_certain and name in values and values[name] is record[name]:
+                passed[name] = kind
+    return passed

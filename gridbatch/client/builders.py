@@ -71,7 +71,7 @@ class TableBuilders:
     ) -> Self:
         """Index the table: send each key to a chunk, and sort each chunk by key and `order_by`."""
         if like is not None and (chunks is not None or partition is not None):
-            raise UsageError("distribute: like= sets chunks and partition, so give it alone.")
+            raise UsageError("distribute: like= sets chunks and partition; give it alone.")
         index = field_names(by, "by", "distribute")
         order = without_repeats(index, optional_field_names(order_by, "order_by", "distribute"))
         layout = replace(

@@ -11,6 +11,7 @@ from typing import Self
 import uvloop
 
 from gridbatch.cluster.folders import ClusterFolder, node_dir
+from gridbatch.cluster.machine import default_memory_bytes, usable_cores
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.cluster.node_options import NodeOptions, Role
 from gridbatch.cluster.roles import RunningNode, running_node
@@ -134,8 +135,8 @@ class EmbeddedCluster:
         share = dataclasses.replace(
             whole,
             master=self.address,
-            slots=max(1, (whole.slots or 1) // len(paths)),
-            memory_bytes=whole.memory_bytes and whole.memory_bytes // len(paths),
+            slots=max(1, (whole.slots or usable_cores()) // len(paths)),
+            memory_bytes=(whole.memory_bytes or default_memory_bytes()) // len(paths),
         )
         return [dataclasses.replace(share, data_dir=str(path)) for path in paths]
 
@@ -146,6 +147,7 @@ def _namenode_options(folder: ClusterFolder) -> NodeOptions:
         str(node_dir(folder.path, Role.NAMENODE)),
         chunks=DEFAULT_CHUNKS if folder.is_new else None,
         dead_after_seconds=_DEAD_AFTER_SECONDS,
+        inherit_leases=False,
     )
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
 
 from gridbatch.cluster import protocol
 from gridbatch.cluster.background import Background
@@ -31,10 +30,10 @@ class JobRegistry:
         self._past_prints: OrderedDict[str, list[Printed]] = OrderedDict()
         self._admitting = asyncio.Lock()
 
-    async def resume(self, resumption: Callable[[], Awaitable[None]]) -> None:
+    async def resume(self) -> None:
         for graph, report in await self._services.store.unfinished():
             log.info("Job %s was unfinished, and is taken up again", graph.id)
-            self._launch(JobRun(graph, report, self._services), resumption)
+            self._launch(JobRun(graph, report, self._services), is_resumed=True)
 
     async def submit(self, graph: JobGraph) -> JobRun | None:
         """Return None if a job with this id has been and gone."""
@@ -85,7 +84,9 @@ class JobRegistry:
         raise JobError(f"Job {request.job} has no result, or it has been released.")
 
     async def end(self, request: protocol.EndJob) -> JobReport:
-        if run := self._runs.get(request.job):
+        async with self._admitting:  # A client that is interrupted cancels what it is submitting.
+            run = self._runs.get(request.job)
+        if run is not None:
             run.end()
             await run.until(lambda: run.outcome)
             return run.report()
@@ -110,9 +111,9 @@ class JobRegistry:
             raise UsageError(f"There is no job {job_id!r}. `gridbatch jobs` lists them.")
         return outcome
 
-    def _launch(self, run: JobRun, resumption: Callable[[], Awaitable[None]] | None = None) -> None:
+    def _launch(self, run: JobRun, *, is_resumed: bool = False) -> None:
         async def see_through() -> None:
-            await run.run(resumption)
+            await run.run(is_resumed=is_resumed)
             if run.is_stored or run.is_background:  # Otherwise only memory knows how it ended.
                 del self._runs[run.graph.id]
             if run.printed:

@@ -41,6 +41,7 @@ class Services:
     store: JobStore
     coordinator: Coordinator
     default_replicas: int
+    until_workers_are_back: Callable[[], Awaitable[None]]
 
 
 def first_report(graph: JobGraph) -> JobReport:
@@ -136,11 +137,10 @@ class JobRun:
             raise (self._failure or Failure.of(JobError("The job never ran."))).to_error()
         return summary.result_pieces(job)
 
-    async def run(self, resumption: Callable[[], Awaitable[None]] | None = None) -> None:
-        """After a restart of the master, `resumption` waits for the workers to come back."""
+    async def run(self, *, is_resumed: bool) -> None:
         self._expect_client(CLIENT_AWAITED_SECONDS)
         try:
-            await self._conclude(await self._attempt(resumption))
+            await self._conclude(await self._attempt(is_resumed))
             await self.until(lambda: self.is_over)
             self._stop_tasks()
             assert self.outcome is not None
@@ -150,9 +150,9 @@ class JobRun:
             if self._lease is not None:
                 await self._lease.detach()
 
-    async def _attempt(self, resumption: Callable[[], Awaitable[None]] | None) -> JobOutcome:
+    async def _attempt(self, is_resumed: bool) -> JobOutcome:
         try:
-            tables = await self._execute(resumption)
+            tables = await self._execute(is_resumed)
         except Exception as error:
             if not isinstance(error, GridBatchError):
                 log.exception("Job %s broke", self.graph.id)
@@ -164,20 +164,17 @@ class JobRun:
             )
         return JobOutcome(dataclasses.replace(self.report(), state=JobState.SUCCEEDED), tables)
 
-    async def _execute(
-        self, resumption: Callable[[], Awaitable[None]] | None
-    ) -> tuple[TableVersion, ...]:
+    async def _execute(self, is_resumed: bool) -> tuple[TableVersion, ...]:
         graph, dfs = self.graph, self._services.dfs
         self._lease = await dfs.open_lease(graph.id, seconds=LEASE_SECONDS)
         committed = None
-        if resumption is not None:
+        if is_resumed:
             committed = await dfs.outcome(graph.id)
             if committed is not None and graph.result_stage is None:
                 return committed
             await self.until(lambda: graph.is_detached or self._num_clients or self._failure)
-            if self._failure is None:
-                await resumption()
         if self._failure is None:
+            await self._services.until_workers_are_back()
             self._job = job = self._scheduler.submit(
                 graph, await self._placements(), time.monotonic(), is_background=self.is_background
             )

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from gridbatch.cluster.folders import ClusterFolder, node_dir
+from gridbatch.cluster.machine import default_memory_bytes
 from gridbatch.cluster.node_options import ANY_LOOPBACK_PORT, NodeOptions, Role, check_count
 from gridbatch.cluster.node_process import NodeProcess
 from gridbatch.model.units import parse_bytes, parse_bytes_per_second, parse_seconds
@@ -40,18 +42,22 @@ class LocalCluster:
         listen: str = ANY_LOOPBACK_PORT,
     ) -> None:
         check_count("workers", workers, least=0)
+        if memory is None:  # The workers share one machine.
+            memory = default_memory_bytes() // max(workers, 1)
         self.workers: list[NodeProcess] = []
         self.credentials = Credentials(find_token(token), find_tls())
         self._num_workers = workers
         self._given_dir = data_dir
-        self._options: dict[Role, dict[str, Any]] = {
-            Role.NAMENODE: {
-                "chunks": chunks,
-                "replicas": replicas,
-                "dead_after_seconds": parse_seconds(dead_after),
-            },
-            Role.MASTER: {"listen": listen, "backup_tasks": backup_tasks},
-            Role.WORKER: _worker_options(slots, memory, link_rate),
+        self._templates = {
+            Role.NAMENODE: NodeOptions(
+                Role.NAMENODE,
+                "",
+                chunks=chunks,
+                replicas=replicas,
+                dead_after_seconds=parse_seconds(dead_after),
+            ),
+            Role.MASTER: NodeOptions(Role.MASTER, "", listen, backup_tasks=backup_tasks),
+            Role.WORKER: NodeOptions(Role.WORKER, "", **_worker_options(slots, memory, link_rate)),
         }
 
     @property
@@ -115,7 +121,7 @@ class LocalCluster:
         self, role: Role, environment: Mapping[str, str] | None = None, **changes: Any
     ) -> NodeProcess:
         data_dir = node_dir(self.data_dir, role, len(self.workers))
-        options = NodeOptions(role, str(data_dir), **self._options[role] | changes)
+        options = dataclasses.replace(self._templates[role], data_dir=str(data_dir), **changes)
         return NodeProcess(options, self.credentials, dict(environment or {}))
 
     async def _start_workers(self) -> None:

@@ -72,12 +72,18 @@ class Master:
         self._info = await self._wait_for_namenode()
         await asyncio.to_thread(self._directory.join_cluster, self._info.cluster_id)
         self._endpoint.cluster_id = self._info.cluster_id
-        services = Services(self._dfs, self._store, self._coordinator, self._info.default_replicas)
+        services = Services(
+            self._dfs,
+            self._store,
+            self._coordinator,
+            self._info.default_replicas,
+            self._wait_until_workers_are_back,
+        )
         self._jobs: JobRegistry = JobRegistry(services, self._epoch, self._background)
         self._compactor = Compactor(self._dfs, self._jobs)
         if self._epoch > 1:
             self._workers_back = self._background.spawn(self._wait_for_known_workers())
-        await self._jobs.resume(self._wait_until_workers_are_back)
+        await self._jobs.resume()
         self._background.spawn(self._compactor.run_for_ever())
         self._is_ready = True
         return address
@@ -155,7 +161,6 @@ class Master:
         await self._coordinator.serve_worker(join, channel, welcome)
 
     async def _submit(self, request: protocol.SubmitJob) -> Done:
-        await self._wait_until_workers_are_back()
         await self._jobs.submit(request.graph)
         return Done()
 

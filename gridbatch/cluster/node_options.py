@@ -30,6 +30,8 @@ class NodeOptions:
     chunks: int | None = None
     replicas: int | None = None
     dead_after_seconds: float = 30.0
+    inherit_leases: bool = True
+    """False where no client or job can have outlived the name node."""
 
     # The master's.
     namenode: str = DEFAULT_NAMENODE

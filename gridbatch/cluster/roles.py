@@ -77,6 +77,7 @@ def _assemble(options: NodeOptions, endpoint: Endpoint) -> NameNode | Master | W
                 default_chunks=options.chunks,
                 default_replicas=options.replicas,
                 dead_after_seconds=options.dead_after_seconds,
+                inherit_leases=options.inherit_leases,
             )
         case Role.MASTER:
             return Master(endpoint, data_dir, options.namenode, backup_tasks=options.backup_tasks)

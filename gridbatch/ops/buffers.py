@@ -13,6 +13,9 @@ import pyarrow as pa
 Numbers = npt.NDArray[Any]
 Flags = npt.NDArray[np.bool_]
 
+CACHED_ROWS = 32_768
+"""So many words at a time stay in the processor's cache through a series of NumPy steps."""
+
 
 def as_numbers(array: pa.Array, dtype: npt.DTypeLike | None = None) -> Numbers:
     """View a fixed-width array's values. Those under a null are arbitrary."""

@@ -23,26 +23,18 @@ class ByteStrings:
         self._data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
     @functools.cached_property
-    def _padded(self) -> Numbers:
-        """The data with room for a word to be read at its very end."""
-        return np.concatenate([self._data, np.zeros(WORD_BYTES, np.uint8)])
-
-    @functools.cached_property
     def _starts(self) -> Numbers:
         return self._offsets[:-1].astype(np.int64) - int(self._offsets[0])
 
     def word(self, start: int, rows: Numbers | None) -> Numbers:
         """Eight bytes from `start` on, filled up with zeros, as numbers that order like them."""
-        if self.shortest == self.longest:
-            data = self._data if start + WORD_BYTES <= self.longest else self._padded
-            words = np.ndarray(len(self.lengths), ">u8", data, start, (self.longest,))
+        if self.shortest == self.longest >= WORD_BYTES:
+            # A word that would run past the end is read from earlier on, and shifted.
+            overrun = max(0, start + WORD_BYTES - self.longest)
+            words = np.ndarray(len(self.lengths), ">u8", self._data, start - overrun, (self.longest,))
             words = (words if rows is None else words[rows]).astype(np.uint64)
-            if start + WORD_BYTES > self.longest:
-                words &= _FIRST_BYTES[self.longest - start].byteswap()
-            return words
+            return np.left_shift(words, np.uint64(8 * overrun), out=words) if overrun else words
         places = (self._starts if rows is None else self._starts[rows]) + start
-        if start > self.shortest:
-            np.minimum(places, len(self._data), out=places)
         words = self._read(places, WORD_BYTES).view("<u8")
         if start + WORD_BYTES > self.shortest:
             lengths = self.lengths if rows is None else self.lengths[rows]
@@ -66,7 +58,7 @@ class ByteStrings:
                 continue
             if self.shortest == self.longest:
                 shape, strides = (count + 1, len(lengths)), (block_bytes, self.longest)
-                matrix = np.ndarray(shape, dtype, self._padded, 0, strides).copy()
+                matrix = np.ndarray(shape, dtype, _padded(self._data, block_bytes), 0, strides).copy()
             else:
                 values = self._read(self._starts[rows], (count + 1) * block_bytes)
                 matrix = values.view(dtype).reshape(-1, count + 1).T.copy()
@@ -79,6 +71,21 @@ class ByteStrings:
             yield row, self._data[start : start + self.lengths[row]].data
 
     def _read(self, places: Numbers, width: int) -> Numbers:
-        overlapping = np.ndarray(len(self._padded) - width + 1, f"V{width}", self._padded, 0, (1,))
-        values: Numbers = overlapping[places]
+        """The `width` bytes from each place on, with zeros beyond the end of the data."""
+        last = len(self._data) - width
+        if last < 0:
+            return _windows(_padded(self._data, width), width).take(places, mode="clip")
+        late = np.flatnonzero(places > last)
+        values: Numbers = _windows(self._data, width)[np.minimum(places, last)]
+        ending = _windows(_padded(self._data[last:], width), width)
+        values[late] = ending.take(places[late] - last, mode="clip")
         return values
+
+
+def _padded(data: Numbers, num_bytes: int) -> Numbers:
+    return np.concatenate([data, np.zeros(num_bytes, np.uint8)])
+
+
+def _windows(data: Numbers, width: int) -> Numbers:
+    """A view whose item i is the `width` bytes from byte i on."""
+    return np.ndarray(len(data) - width + 1, f"V{width}", data, 0, (1,))

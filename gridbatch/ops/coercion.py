@@ -107,6 +107,8 @@ def _spell_numbers(column: pa.Array) -> list[pa.Array]:
     """Numbers that no Arrow type holds together, as bytes. Slow: each distinct one is spelled."""
     if pa.types.is_floating(column.type):
         column = as_arrow(canonical_floats(column), null_flags(column))
+    else:
+        column = column.cast(pa.decimal256(76, column.type.scale))
     encoded = column.dictionary_encode()
     spellings = [_spell(decimal.Decimal(value)) for value in encoded.dictionary.to_pylist()]
     return [pa.array(spellings, pa.large_binary()).take(encoded.indices)]

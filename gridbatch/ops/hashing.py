@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from gridbatch.ops.batching import gather
-from gridbatch.ops.buffers import Numbers, as_flags, as_limbs, as_numbers, null_flags
+from gridbatch.ops.buffers import CACHED_ROWS, Numbers, as_flags, as_limbs, as_numbers, null_flags
 from gridbatch.ops.bytestrings import ByteStrings
 from gridbatch.ops.keys import (
     DAY_NANOSECONDS,
@@ -27,7 +27,6 @@ from gridbatch.ops.ordering import SortKeys, orderable
 
 _MAX_VECTORIZED_BYTES = 128
 """Beyond this length, a call for each value is cheaper than a pass for each block."""
-_CACHED_ROWS = 32_768
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,8 +42,8 @@ def key_hashes(batch: pa.RecordBatch, keys: Sequence[str]) -> Numbers:
     hashes = np.zeros(batch.num_rows, np.uint32)
     for number, key in enumerate(keys):
         column = storage(batch.column(key))
-        for start in range(0, len(column), _CACHED_ROWS):
-            rows = slice(start, start + _CACHED_ROWS)
+        for start in range(0, len(column), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
             own = _value_hashes(column[rows])
             hashes[rows] = _murmur3(np.stack([hashes[rows], own]), None, 8) if number else own
     return hashes
@@ -58,8 +57,8 @@ def fingerprints(batch: pa.RecordBatch, keys: Sequence[str]) -> Numbers:
 def key_fingerprints(keys: SortKeys) -> Numbers:
     hashes = np.zeros(keys.num_rows, np.uint64)
     for column in keys.columns:
-        for start in range(0, len(column), _CACHED_ROWS):
-            rows = slice(start, start + _CACHED_ROWS)
+        for start in range(0, len(column), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
             hashes[rows] = scramble(hashes[rows] ^ _value_fingerprints(column[rows]))
     return hashes
 
@@ -138,18 +137,25 @@ def _floats_as_longs(floats: Numbers) -> Numbers:
 
 def _decimals_as_longs(column: pa.Array) -> Numbers:
     scale = column.type.scale
-    is_wide = column.type.byte_width > 16 or scale > 38
-    decimal, precision = (pa.decimal256, 76) if is_wide else (pa.decimal128, 38)
-    column = column.cast(decimal(precision, scale))
-    if scale <= 0:
-        return as_limbs(column)[:, 0].view(np.uint64) * np.uint64(10**-scale % 2**64)
-    truncated = column.cast(decimal(precision, 0), safe=False)
-    is_whole = as_flags(pc.equal(truncated.cast(column.type, safe=False), column))
-    longs = as_limbs(truncated)[:, 0].copy()
+    unscaled = orderable(column)
+    if pa.types.is_integer(unscaled.type):
+        unscaled = unscaled.cast(pa.decimal128(38, 0))
+    # Long division by hand, because Arrow's gets some quotients wrong, such as 2**64 - 1.
+    digits = as_limbs(pc.abs(unscaled)).view("<u4").T.astype(np.uint64, order="C")
+    is_whole = np.ones(len(column), np.bool_)
+    for places_left in range(scale, 0, -9):
+        divisor, remainders = np.uint64(10 ** min(places_left, 9)), np.zeros_like(digits[0])
+        for digit in digits[::-1]:
+            dividend = remainders << np.uint64(32) | digit
+            digit[:] = dividend // divisor
+            remainders = dividend - digit * divisor
+        is_whole &= remainders == 0
+    magnitudes = (digits[1] << np.uint64(32) | digits[0]) * np.uint64(10 ** max(0, -scale) % 2**64)
+    longs = np.where(as_limbs(unscaled)[:, -1] < 0, -magnitudes, magnitudes)
     fractions = np.flatnonzero(~is_whole)
     # Arrow's direct cast can miss the nearest float; its parser does not.
     nearest = gather(column, fractions).cast(pa.large_string()).cast(pa.float64())
-    longs[fractions] = as_numbers(nearest, np.int64)
+    longs[fractions] = as_numbers(nearest, np.uint64)
     return longs
 
 

@@ -30,8 +30,8 @@ def join_pairs(
 ) -> AlignedStream:
     """Pairs of sorted streams, by key, then left order, then right order.
 
-    Semi and anti joins give the left alone. With `small_side`, neither stream need be sorted: that
-    side is held in memory, its unmatched records cannot be kept, and pairs follow the other's order.
+    Semi and anti joins give the left alone. With `small_side`, neither stream need be sorted:
+    that side is held in memory and loses its unmatched records, and pairs keep the other's order.
     """
     check_comparable(left.schema, left_keys, right.schema, right_keys)
     read_left, read_right = common_key_readers(left.schema, left_keys, right.schema, right_keys)

@@ -125,7 +125,7 @@ def _merge_order(parts: Sequence[Sequence[Keyed]]) -> Numbers:
     # Only the few later records need sorting. Each goes in after its equals among the first.
     first, others = keys.slice(0, num_first), keys.slice(num_first, keys.num_rows)
     order = sort_order(others)
-    places, found = locate(first, others.take(order))
+    places, found = locate(first, others.take(order), needles_sorted=True)
     if found.any():
         run_ends = np.append(np.flatnonzero(first.starts()), num_first)
         places[found] = run_ends[np.searchsorted(run_ends, places[found], "right")]

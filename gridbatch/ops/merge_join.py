@@ -85,8 +85,8 @@ def _run_of(cursor: Cursor, key: RowKey) -> Iterator[Keyed]:
 def _match(left: SortKeys, right: SortKeys) -> Matches:
     starts = right.starts()
     if starts.all():
-        places, found = locate(right, left)
+        places, found = locate(right, left, needles_sorted=True)
         return Matches(found & ~left.nulls(), places, None)
     bounds = np.append(np.flatnonzero(starts), right.num_rows)
-    runs, found = locate(right.take(bounds[:-1]), left)
+    runs, found = locate(right.take(bounds[:-1]), left, needles_sorted=True)
     return Matches(found & ~left.nulls(), bounds[runs], np.diff(bounds).take(runs, mode="clip"))

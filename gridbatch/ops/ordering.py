@@ -35,6 +35,9 @@ def orderable(column: pa.Array) -> pa.Array:
         return as_arrow(bits ^ ((bits >> 63) & (2**63 - 1)), null_flags(column))
     if pa.types.is_temporal(kind) or (pa.types.is_decimal(kind) and kind.byte_width <= 8):
         return column.view(pa.int64() if kind.byte_width == 8 else pa.int32())
+    if pa.types.is_decimal(kind):
+        # The scale is the same for all, and Arrow cannot compare under a negative one.
+        return column.view(pa.decimal128(38, 0) if kind.byte_width == 16 else pa.decimal256(76, 0))
     return column
 
 

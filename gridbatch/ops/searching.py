@@ -10,7 +10,7 @@ _FEW_NEEDLES_RATIO = 64
 _TOLERABLE_TIE_SHARE = 0.05
 
 
-def locate(haystack: SortKeys, needles: SortKeys) -> tuple[Numbers, Flags]:
+def locate(haystack: SortKeys, needles: SortKeys, *, needles_sorted: bool = False) -> tuple[Numbers, Flags]:
     """For each needle, how many of the sorted keys precede it, and whether the next equals it.
 
     One word that sums up each key narrows the search, nearly always to one candidate or none.
@@ -20,7 +20,7 @@ def locate(haystack: SortKeys, needles: SortKeys) -> tuple[Numbers, Flags]:
     if not haystack.num_rows or needles.num_rows * _FEW_NEEDLES_RATIO < haystack.num_rows:
         low, high = np.zeros(len(found), np.int64), np.full(len(found), haystack.num_rows)
     else:
-        summaries, is_exact = _summarize(haystack, needles)
+        summaries, is_exact = _summarize(haystack, needles, needles_sorted)
         known, sought = summaries[: haystack.num_rows], summaries[haystack.num_rows :]
         low = np.searchsorted(known, sought)
         has_candidate = known.take(low, mode="clip") == sought
@@ -30,7 +30,10 @@ def locate(haystack: SortKeys, needles: SortKeys) -> tuple[Numbers, Flags]:
         crowded = np.flatnonzero(has_candidate & (known.take(high, mode="clip") == sought))
         high[crowded] = np.searchsorted(known, sought[crowded], "right")
 
+    # The first candidate is nearly always the match, so it is tried before any search.
     rows = np.flatnonzero(low < high)
+    found[rows] = haystack.take(low[rows]).equals(needles.take(rows))
+    rows = np.flatnonzero((low < high) & ~found)
     floor, ceiling = low[rows], high[rows]
     while len(rows):
         middle = (floor + ceiling - 1) >> 1
@@ -45,12 +48,14 @@ def locate(haystack: SortKeys, needles: SortKeys) -> tuple[Numbers, Flags]:
     return low, found
 
 
-def _summarize(haystack: SortKeys, needles: SortKeys) -> tuple[Numbers, bool]:
+def _summarize(haystack: SortKeys, needles: SortKeys, needles_sorted: bool) -> tuple[Numbers, bool]:
     """A word for each key of both that never contradicts their order, and whether it says all."""
-    readers = word_readers(SortKeys.concatenate([haystack, needles]))
+    both = SortKeys.concatenate([haystack, needles])
+    ends = np.array([0, haystack.num_rows - 1, haystack.num_rows, both.num_rows - 1])
+    readers = word_readers(both, ends if needles_sorted else None)
     first = next(readers, None)
     if first is None:
-        return np.zeros(haystack.num_rows + needles.num_rows, np.uint64), True
+        return np.zeros(both.num_rows, np.uint64), True
     summaries = first(None)
     for read in readers:
         known = summaries[: haystack.num_rows]

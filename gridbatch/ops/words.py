@@ -5,6 +5,7 @@ bits that vary nearly always settle an order. They mean nothing outside the keys
 """
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.ops.batching import gather
-from gridbatch.ops.buffers import Flags, Numbers, as_limbs, as_numbers, null_flags
+from gridbatch.ops.buffers import CACHED_ROWS, Flags, Numbers, as_limbs, as_numbers, null_flags
 from gridbatch.ops.bytestrings import WORD_BYTES, ByteStrings
 from gridbatch.ops.ordering import SortKeys
 
@@ -23,29 +24,34 @@ _MAX_TEXT_WORDS = 5
 _PREFIX_WORTH_SKIPPING_BYTES = 4
 
 
-def word_readers(keys: SortKeys) -> Iterator[WordReader]:
-    for column, is_descending in zip(keys.columns, keys.descending, strict=True):
+def word_readers(keys: SortKeys, extremes: Numbers | None = None) -> Iterator[WordReader]:
+    """`extremes` are a few rows among which the first and the last key are known to be."""
+    for number, (column, is_descending) in enumerate(zip(keys.columns, keys.descending, strict=True)):
         if column.null_count == len(column):
             continue
         nulls = null_flags(column) if column.null_count else None
         if nulls is not None:
             yield functools.partial(_unsigned, nulls)
-        for read in _value_readers(column):
+        spans_all = extremes is not None and number == 0 and nulls is None
+        for read in _value_readers(column, extremes if spans_all else None):
             yield functools.partial(_directed, read, nulls, is_descending)
 
 
 def squeeze(words: Numbers, varying: int) -> tuple[Numbers, int]:
     """Keep only the bits that are set in `varying`, side by side. Also say how many they are."""
-    squeezed, num_bits = None, 0
-    while varying:
-        low = (varying & -varying).bit_length() - 1
-        width = (~(varying >> low) & ((varying >> low) + 1)).bit_length() - 1
-        piece = words >> np.uint64(low - num_bits)
-        piece &= np.uint64((2**width - 1) << num_bits)
-        squeezed = piece if squeezed is None else np.bitwise_or(squeezed, piece, out=squeezed)
-        num_bits += width
-        varying &= -1 << (low + width)
-    return words if squeezed is None else squeezed, num_bits
+    moves, num_bits = [], 0
+    for run in re.finditer("1+", f"{varying:b}"[::-1]):
+        mask = (2 ** len(run[0]) - 1) << num_bits
+        moves.append((np.uint64(run.start() - num_bits), np.uint64(mask)))
+        num_bits += len(run[0])
+    squeezed = np.zeros(len(words), np.uint64)
+    for start in range(0, len(words), CACHED_ROWS):
+        rows = slice(start, start + CACHED_ROWS)
+        for shift, bits in moves:
+            piece = words[rows] >> shift
+            piece &= bits
+            squeezed[rows] |= piece
+    return squeezed, num_bits
 
 
 def varying_bits(words: Numbers, compared: Flags | None = None) -> int:
@@ -66,7 +72,7 @@ def _directed(
     return np.invert(words, out=words) if is_descending else words
 
 
-def _value_readers(column: pa.Array) -> Iterator[WordReader]:
+def _value_readers(column: pa.Array, extremes: Numbers | None) -> Iterator[WordReader]:
     if pa.types.is_integer(column.type):
         yield functools.partial(_above_least, as_numbers(column))
     elif pa.types.is_decimal(column.type):
@@ -78,12 +84,12 @@ def _value_readers(column: pa.Array) -> Iterator[WordReader]:
             for limb in limbs.T[-2::-1]:
                 yield functools.partial(_unsigned, limb)
     else:
-        yield from _text_readers(column)
+        spanning = column if extremes is None else gather(column, extremes)
+        yield from _text_readers(column, _common_prefix_bytes(spanning))
 
 
-def _text_readers(column: pa.Array) -> Iterator[WordReader]:
+def _text_readers(column: pa.Array, prefix_bytes: int) -> Iterator[WordReader]:
     strings = ByteStrings(column)
-    prefix_bytes = _common_prefix_bytes(column)
     covered_bytes = min(strings.longest, prefix_bytes + _MAX_TEXT_WORDS * WORD_BYTES)
     for start in range(prefix_bytes, covered_bytes, WORD_BYTES):
         yield functools.partial(strings.word, start)

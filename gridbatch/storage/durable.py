@@ -1,0 +1,35 @@
+"""File operations that survive a power cut once they return. All of them block."""
+
+import os
+from pathlib import Path
+
+from gridbatch.model.ids import new_id
+
+
+def sync(path: Path) -> None:
+    """Flush a file's bytes, or a directory's entries, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_directory(path: Path) -> None:
+    if not path.parent.exists():
+        make_directory(path.parent)
+    if not path.is_dir():
+        path.mkdir(exist_ok=True)
+        sync(path.parent)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Leave either the whole of the old file or the whole of the new one."""
+    draft = path.with_name(f".{path.name}.{new_id()}")
+    try:
+        draft.write_bytes(content)
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)

@@ -1,0 +1,72 @@
+"""What the name node tells about the cluster, its workers and its tables."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ClusterInfo:
+    cluster_id: str
+    default_chunks: int
+    default_replicas: int
+    dead_after_seconds: float
+    problem: str | None = None
+    """Why the name node is read-only, if it is."""
+
+
+@dataclass(frozen=True)
+class Disk:
+    used_bytes: int = 0
+    """Taken by the node's replicas."""
+    free_bytes: int = 0
+    total_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    id: str
+    address: str
+    rack: str | None
+    alive: bool
+    """Not declared dead. After a restart the name node gives each node time to report."""
+    draining: bool
+    disk: Disk
+    num_replicas: int | None
+    """Held or on their way. None until the node has reported, and once it is dead."""
+
+
+@dataclass(frozen=True)
+class TableHealth:
+    name: str
+    index: tuple[str, ...]
+    """Empty for a plain table."""
+    order_by: tuple[str, ...]
+    replicas: int
+    """The number wanted."""
+    num_records: int
+    num_segments: int
+    chunk_bytes: tuple[int, ...]
+    under_replicated_chunks: tuple[int, ...]
+    """Those with fewer replicas than are wanted, and than there are workers, but not none."""
+    lost_chunks: tuple[int, ...]
+    moving_chunks: tuple[int, ...]
+    """Those whose replicas are not yet exactly where placement wants them."""
+
+    @property
+    def num_chunks(self) -> int:
+        return len(self.chunk_bytes)
+
+    @property
+    def num_bytes(self) -> int:
+        return sum(self.chunk_bytes)
+
+
+@dataclass(frozen=True)
+class FsckReport:
+    replicas_checked: int
+    bytes_checked: int
+    problems: tuple[str, ...]
+    """A sentence for each thing that was wrong, and for damage whether it has been repaired."""
+
+    @property
+    def is_healthy(self) -> bool:
+        return not self.problems

@@ -1,0 +1,84 @@
+"""Moving a segment between two nodes, checked block by block on arrival."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+
+import aiofiles
+import aiofiles.os
+
+from gridbatch.model.errors import ProtocolError
+from gridbatch.net.channel import PIECE_BYTES, Channel
+from gridbatch.net.endpoint import Endpoint
+from gridbatch.storage.checksums import (
+    BLOCK_BYTES,
+    CheckedFile,
+    block_digests,
+    checksum_path,
+    digests_between,
+    encode_checksums,
+)
+from gridbatch.storage.errors import DamagedSegmentError, disk_errors
+from gridbatch.storage.messages import GetSegment, Peer, Piece
+from gridbatch.storage.replica_store import remove_pair
+
+IDLE_SECONDS = 10.0
+"""How long a data node may be silent in a transfer before another is tried."""
+
+Pieces = AsyncIterator[tuple[Piece, bytes | memoryview]]
+OnPiece = Callable[[Piece, bytes], Awaitable[None]]
+
+_read_at = aiofiles.os.wrap(CheckedFile.read_at)  # type: ignore[attr-defined]
+
+
+def piece_of(
+    digests: bytes | bytearray, offset: int, num_bytes: int, total_bytes: int | None
+) -> Piece:
+    end = offset + num_bytes
+    return Piece(digests_between(digests, offset, end), end if end == total_bytes else None)
+
+
+async def open_checked(path: Path, expected_bytes: int | None = None) -> CheckedFile:
+    return await asyncio.to_thread(CheckedFile, path, expected_bytes)
+
+
+async def read_pieces(file: CheckedFile) -> Pieces:
+    for offset in range(0, file.num_bytes, PIECE_BYTES):
+        data = await _read_at(file, offset, PIECE_BYTES)
+        yield piece_of(file.digests, offset, len(data), file.num_bytes), data
+
+
+async def receive_file(channel: Channel, path: Path, on_piece: OnPiece | None = None) -> int:
+    """Write the pieces to `path`, and their checksums beside it. Return the size."""
+    digests, num_bytes, is_complete = bytearray(), 0, False
+    try:
+        with disk_errors("write", path):
+            async with aiofiles.open(path, "wb") as file:
+                while not is_complete:
+                    piece, data = await channel.receive(Piece)
+                    if num_bytes % BLOCK_BYTES or block_digests(data) != piece.digests:
+                        raise DamagedSegmentError("A segment failed its checksums in transfer.")
+                    if on_piece:
+                        await on_piece(piece, data)
+                    await file.write(data)
+                    digests += piece.digests
+                    num_bytes += len(data)
+                    is_complete = piece.total_bytes is not None
+            if num_bytes != piece.total_bytes:
+                raise ProtocolError(f"{num_bytes} bytes came of a segment of {piece.total_bytes}.")
+            content = encode_checksums(num_bytes, digests)
+            await asyncio.to_thread(checksum_path(path).write_bytes, content)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            remove_pair(path)
+        raise
+    return num_bytes
+
+
+async def fetch_file(
+    endpoint: Endpoint, source: Peer, segment: str, path: Path, on_piece: OnPiece | None = None
+) -> int:
+    request = GetSegment(segment)
+    async with endpoint.stream(source.address, request, idle_seconds=IDLE_SECONDS) as channel:
+        return await receive_file(channel, path, on_piece)

@@ -1,0 +1,200 @@
+"""Joins and cartesian products against plain Python (promises 2 and 8)."""
+
+import itertools
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from gridbatch.model.errors import SchemaError
+from gridbatch.ops import broadcast
+from gridbatch.ops.cartesian import cartesian_pairs
+from gridbatch.ops.join import join_pairs, join_records, unmatched_last
+from gridbatch.ops.stream import Workspace
+from tests.ops.keyed import (
+    FAMILIES, NULL, as_stream, awkward_values, id_tuples, ids, plain_keys, plain_sort, random_records, random_texts, random_workspace,
+)
+
+HOWS = ["inner", "left", "right", "full", "semi", "anti"]
+
+
+@pytest.fixture
+def ws(tmp_path):
+    return Workspace(2**26, 2**18, tmp_path)
+
+
+def plain_join(left, right, keys, how):
+    """(key, left id, right id) by nested loops: in left order, then the right's unmatched."""
+    lefts, rights = (list(zip(plain_keys(b, keys), ids(b), strict=True)) for b in (left, right))
+    rows, used = [], set()
+    for key, number in lefts:
+        partners = [other for theirs, other in rights if theirs == key and NULL not in key]
+        used.update(partners)
+        if how in ("semi", "anti"):
+            rows += [(key, number)] * (bool(partners) == (how == "semi"))
+        else:
+            rows += [(key, number, other) for other in partners or [None] * (how in ("left", "full"))]
+    if how in ("right", "full"):
+        rows += [(key, None, other) for key, other in rights if other not in used]
+    return rows
+
+
+def in_key_order(rows):
+    return [row[1:] for row in sorted(rows, key=lambda row: row[0])]
+
+
+def random_sides(seed):
+    rng = random.Random(seed)
+    families = rng.choices(FAMILIES + FAMILIES[:2] * 3, k=rng.choice([1, 1, 2]))
+    texts = random_texts(rng, 12)
+    left, right = (
+        random_records(rng, [rng.choice([*f * 9, pa.null()]) for f in families], texts, 30)
+        for _ in range(2)
+    )
+    return rng, left, right, left.schema.names[: len(families)]
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_promise_2_every_kind_of_join_at_any_batch_size_and_memory(seed, tmp_path):
+    rng, left, right, keys = random_sides(seed)
+    left, right = plain_sort(left, keys), plain_sort(right, keys)
+    for how in ("full", HOWS[seed % 6]):
+        ws = random_workspace(rng, tmp_path)
+        pairs = join_pairs(as_stream(left, rng), as_stream(right, rng), keys, keys, how, ws)
+        assert id_tuples(pairs) == in_key_order(plain_join(left, right, keys, how))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_promise_2_a_broadcast_join_keeps_the_large_sides_order(seed, tmp_path):
+    rng, large, small, keys = random_sides(seed)
+    ws = random_workspace(rng, tmp_path)
+    how = ["inner", "left", "semi", "anti"][seed % 4]
+    expected = [row[1:] for row in plain_join(large, small, keys, how)]
+    streams = as_stream(large, rng), as_stream(small, rng)
+    assert id_tuples(join_pairs(*streams, keys, keys, how, ws, small_side=1)) == expected
+    if mirrored := {"inner": "inner", "left": "right"}.get(how):
+        streams = as_stream(small, rng), as_stream(large, rng)
+        pairs = join_pairs(*streams, keys, keys, mirrored, ws, small_side=0)
+        assert id_tuples(pairs) == [row[::-1] for row in expected]
+
+
+def test_a_broadcast_join_tells_colliding_fingerprints_apart(ws, monkeypatch):
+    monkeypatch.setattr(broadcast, "key_fingerprints", lambda k: np.zeros(k.num_rows, np.uint64))
+    left, right = keyed([3, 9, 1]), keyed([1, 2, 3])
+    pairs = join_pairs(as_stream(left), as_stream(right), ["k"], ["k"], "left", ws, small_side=1)
+    assert id_tuples(pairs) == [(0, 2), (1, None), (2, 0)]
+
+
+def keyed(values, kind=None):
+    return pa.record_batch({"k": pa.array(values, kind), "id": np.arange(len(values))})
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: str(family[0]))
+def test_keys_of_two_types_match_exactly_where_their_values_are_equal(family, ws):
+    texts = ["", "abc", "abc\0", "sixteen bytes..."]
+    sides = [plain_sort(keyed(awkward_values(kind, texts)), ["k"]) for kind in family]
+    for left, right in itertools.combinations_with_replacement(sides, 2):
+        pairs = join_pairs(as_stream(left), as_stream(right), ["k"], ["k"], "full", ws)
+        expected = in_key_order(plain_join(left, right, ["k"], "full"))
+        assert id_tuples(pairs) == expected, (left.schema, right.schema)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (pa.string(), pa.int64()),
+        (pa.string(), pa.binary()),
+        (pa.bool_(), pa.int8()),
+        (pa.timestamp("s"), pa.timestamp("s", "UTC")),
+        (pa.date32(), pa.timestamp("s")),
+    ],
+)
+def test_keys_that_cannot_be_compared_are_refused_by_name(left, right, ws):
+    streams = as_stream(keyed([], left)), as_stream(keyed([], right).rename_columns(["j", "id"]))
+    with pytest.raises(SchemaError, match=r"left key 'k'.*right key 'j'"):
+        join_pairs(*streams, ["k"], ["j"], "inner", ws)
+
+
+@pytest.mark.parametrize(("how", "count"), [("inner", 2), ("left", 3), ("full", 4), ("anti", 1)])
+def test_null_keys_match_nothing(how, count, ws):
+    batch = keyed([1, 2, None])
+    result = join_records(as_stream(batch), as_stream(batch), ["k"], ["k"], how, ws, [])
+    assert sum(map(len, result.batches)) == count
+
+
+@pytest.mark.parametrize("rows", [1, 10])
+def test_a_missing_left_takes_the_rights_key_in_a_type_that_holds_both(rows, ws):
+    left, right = keyed([1, 2], pa.int8()), keyed([2, 2**40]).rename_columns(["j", "id"])
+    fields = [(0, "k", "k"), (0, "id", "id"), (1, "id", "id_right")]
+    streams = as_stream(left, rows=rows), as_stream(right, rows=rows)
+    result = join_records(*streams, ["k"], ["j"], "full", ws, fields)
+    assert pa.Table.from_batches(result.batches, result.schema).to_pydict() == {
+        "k": [1, 2, 2**40],
+        "id": [0, 1, None],
+        "id_right": [None, 0, 1],
+    }
+
+
+def test_a_key_that_the_output_type_would_change_is_an_error(ws):
+    streams = as_stream(keyed([0.5])), as_stream(keyed([2**53 + 1]))
+    with pytest.raises(SchemaError, match="9007199254740993"):
+        list(join_records(*streams, ["k"], ["k"], "full", ws, [(0, "k", "k")]).batches)
+
+
+@pytest.mark.parametrize("memory_bytes", [1, 2**20])
+@pytest.mark.parametrize("right_fields", [["id"], []])
+def test_unmatched_rows_come_last_in_calls_of_their_own(memory_bytes, right_fields, tmp_path):
+    ws = Workspace(memory_bytes, 2**20, tmp_path)
+    streams = as_stream(keyed([1, 2, 4, None])), as_stream(keyed([0, 2, 3, 4, 5]))
+    pairs = join_pairs(*streams, ["k"], ["k"], "full", ws, ["id"], right_fields)
+    calls = [
+        (None if left is None else ids(left), None if right is None else len(right))
+        for left, right in unmatched_last(pairs, ws)
+    ]
+    assert calls == [([1, 2], 2), ([0, 3], None), (None, 3)]
+    assert not list(tmp_path.iterdir())
+
+
+def test_promise_8_a_hot_key_streams_a_hundred_million_pairs(tmp_path):
+    ws = Workspace(2**26, 2**20, tmp_path)
+    batch = keyed([7] * 10_000)
+    streams = as_stream(batch, rows=3000), as_stream(batch, rows=3000)
+    count = 0
+    for pair in join_pairs(*streams, ["k"], ["k"], "inner", ws, [], ["id"]).groups:
+        assert pair.batches[1].nbytes <= 2 * ws.batch_bytes
+        assert pair.batches[1]["id"][0].as_py() == count % 10_000
+        count += pair.batches[0].num_rows
+    assert count == 100_000_000
+
+
+def test_promise_8_a_key_larger_than_memory_spills(tmp_path):
+    ws = Workspace(2**16, 2**12, tmp_path)
+    streams = as_stream(keyed([6, 7, 7, 8])), as_stream(keyed([7] * 10_000 + [8]))
+    expected = [*itertools.product([1, 2], range(10_000)), (3, 10_000)]
+    assert id_tuples(join_pairs(*streams, ["k"], ["k"], "inner", ws)) == expected
+    assert ws.counters.bytes_spilled > 100_000
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("small_side", [None, 1])
+@pytest.mark.parametrize("wrap", [str, lambda text: [{"text": text}]])
+def test_promise_8_one_wide_record_that_matches_often_is_cut_by_bytes(wrap, small_side, ws):
+    payloads = [wrap("x" * 100_000), *[wrap("")] * 999]
+    right = keyed(range(1000)).append_column("payload", pa.array(payloads))
+    streams = as_stream(keyed([0] * 200)), as_stream(right)
+    pairs = join_pairs(*streams, ["k"], ["k"], "inner", ws, small_side=small_side)
+    batches = [pair.batches[1] for pair in pairs.groups]
+    assert sum(map(len, batches)) == 200
+    assert max(batch.nbytes for batch in batches) <= 3 * ws.batch_bytes
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_promise_2_cartesian_pairs_come_in_left_then_right_order(seed, tmp_path):
+    rng = random.Random(seed)
+    left, right = (random_records(rng, [], max_records=15) for _ in range(2))
+    ws = random_workspace(rng, tmp_path)
+    pairs = cartesian_pairs(as_stream(left, rng), as_stream(right, rng), ws)
+    assert id_tuples(pairs) == list(itertools.product(ids(left), ids(right)))
+    assert not list(tmp_path.iterdir())

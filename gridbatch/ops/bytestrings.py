@@ -31,7 +31,9 @@ class ByteStrings:
         if self.shortest == self.longest >= WORD_BYTES:
             # A word that would run past the end is read from earlier on, and shifted.
             overrun = max(0, start + WORD_BYTES - self.longest)
-            words = np.ndarray(len(self.lengths), ">u8", self._data, start - overrun, (self.longest,))
+            words = np.ndarray(
+                len(self.lengths), ">u8", self._data, start - overrun, (self.longest,)
+            )
             words = (words if rows is None else words[rows]).astype(np.uint64)
             return np.left_shift(words, np.uint64(8 * overrun), out=words) if overrun else words
         places = (self._starts if rows is None else self._starts[rows]) + start
@@ -58,7 +60,9 @@ class ByteStrings:
                 continue
             if self.shortest == self.longest:
                 shape, strides = (count + 1, len(lengths)), (block_bytes, self.longest)
-                matrix = np.ndarray(shape, dtype, _padded(self._data, block_bytes), 0, strides).copy()
+                matrix = np.ndarray(
+                    shape, dtype, _padded(self._data, block_bytes), 0, strides
+                ).copy()
             else:
                 values = self._read(self._starts[rows], (count + 1) * block_bytes)
                 matrix = values.view(dtype).reshape(-1, count + 1).T.copy()

@@ -1,120 +1,102 @@
-"""MapReduce's map-side combiner, in bounded memory."""
+"""Shrinking records to partial results before they move, for as long as that pays."""
 
-import itertools
-import math
-from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gridbatch.ops.building import Pacer
-from gridbatch.ops.function import UserFunction, on_key
-from gridbatch.ops.opaque import pickled_size
-from gridbatch.ops.pairs import KEY, add_values, encode_keys, key_fields
-from gridbatch.ops.schemas import conform, unify
-from gridbatch.ops.stream import Workspace
-from gridbatch.ops.values import to_python
+from gridbatch.model.units import KIB, MIB
+from gridbatch.ops.aggregations import State
+from gridbatch.ops.batching import batch_size, concatenate, detach, gather
+from gridbatch.ops.grouping import Groups
 
-_ENTRY_BYTES = 160
-"""A key's place in the dict, and its list."""
-_OBJECT_BYTES = 56
-_MEMORY_PER_PICKLED_BYTE = 8
+_MAX_HELD_BYTES = 32 * MIB
+_PEAK_OVER_HELD = 8
+"""A merge also holds the joined copy, hash tables, group numbers and its result."""
+_COLUMN_OVERHEAD_BYTES = 2 * KIB
+_USEFUL_SHRINKAGE = 0.8
+_BATCHES_BETWEEN_TRIALS = 16
+_FIRST_PAUSE_FACTOR = 4
 
 
-def _estimate_bytes(values: Sequence[Any]) -> int:
-    classes = set(map(type, values))
-    if classes <= {float, bool} or (classes == {int} and max(map(abs, values)) < 2**64):
-        return _OBJECT_BYTES * len(values)
-    if classes <= {str, bytes}:
-        return _OBJECT_BYTES * len(values) + 2 * sum(map(len, values))
-    return _OBJECT_BYTES * len(values) + _MEMORY_PER_PICKLED_BYTE * pickled_size(values)
+def reduce_batch(
+    batch: pa.RecordBatch,
+    keys: Sequence[str],
+    states: Sequence[State],
+    groups: Groups,
+    *,
+    is_partial: bool,
+) -> pa.RecordBatch:
+    """Give one row for each group: its first key, then its states."""
+    reduced = batch.select(keys)
+    if keys and not groups.is_one_each:
+        reduced = gather(reduced, groups.first_rows())
+    columns = [(s.of_partials if is_partial else s.of_records)(batch, groups) for s in states]
+    return pa.record_batch([*reduced.columns, *columns], [*keys, *(s.name for s in states)])
 
 
 class Combiner:
-    """Gathers each key's values in order, combines them when memory fills, and gives them up when
-    that no longer makes room."""
+    """Merges the rows of each key in bounded memory. A key may still come out several times."""
 
-    def __init__(self, function: UserFunction, ws: Workspace) -> None:
-        self._function, self._fn = function, function.prepare(ws)
-        self._most_bytes = ws.memory_bytes // 2
-        self._batch_bytes = ws.batch_bytes
-        self._values: dict[Any, list[Any]] = defaultdict(list)
-        self._key_bytes = self._value_bytes = 0
-        self._key_schema = pa.schema([])
+    def __init__(self, keys: Sequence[str], states: Sequence[State], memory_bytes: int) -> None:
+        self._keys, self._states = keys, states
+        self._limit_bytes = min(memory_bytes // _PEAK_OVER_HELD, _MAX_HELD_BYTES)
+        self._held: list[pa.RecordBatch] = []
+        self._held_bytes = 0
+        self._num_records = 0
+        """How many records the held rows stand for."""
+        self._batches_until_trial = 0
+        self._records_to_pass = 0
+        self._pause_factor = _FIRST_PAUSE_FACTOR
 
-    def add(self, keys: Sequence[Any], values: Sequence[Any]) -> int:
-        """Return about how many bytes the pairs took."""
-        gathered, known = self._values, len(self._values)
-        lists = map(gathered.__getitem__, self._checked(keys))
-        deque(map(list.append, lists, values), maxlen=0)
-        new_keys = list(itertools.islice(reversed(gathered), len(gathered) - known))
-        key_bytes = _estimate_bytes(new_keys) + _ENTRY_BYTES * len(new_keys)
-        value_bytes = _estimate_bytes(values)
-        self._key_bytes += key_bytes
-        self._value_bytes += value_bytes
-        return key_bytes + value_bytes
+    def unmerged(self, records: pa.RecordBatch) -> pa.RecordBatch:
+        groups = Groups.one_each(len(records))
+        return reduce_batch(records, self._keys, self._states, groups, is_partial=False)
 
-    def _checked(self, keys: Sequence[Any]) -> Sequence[Any]:
-        """Note every key's type, which the dict would forget, and make equal keys equal to it."""
-        classes = set(map(type, keys))
-        is_simple = classes in ({str}, {int})
-        batch = encode_keys(
-            keys[:1] if classes == {str} else (min(keys), max(keys)) if is_simple else keys
-        )
-        self._key_schema = unify([self._key_schema, batch.schema])
-        names = key_fields(self._key_schema)
-        if not any(map(_compares_oddly, batch.columns)):
-            return keys
-        parts = list(map(_comparable, batch.columns))
-        return parts[0] if names == [KEY] else list(zip(*parts, strict=True))
-
-    def make_room(self) -> Iterator[pa.RecordBatch]:
-        if self._key_bytes + self._value_bytes > self._most_bytes:
-            combined = self._combine()
-            self._value_bytes = _estimate_bytes(combined)
-            if self._key_bytes + self._value_bytes > self._most_bytes // 2:
-                yield from self._give_up(combined)
+    def add(self, records: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        if self._records_to_pass > 0:
+            self._records_to_pass -= len(records)
+            yield self.unmerged(records)
+            return
+        self._hold(self._shrunk(records))
+        self._num_records += len(records)
+        if self._held_bytes > self._limit_bytes:
+            self._merge_held()
+            if self._held_bytes > self._limit_bytes // 2:
+                self._consider_a_pause()
+                yield from self.flush()
 
     def flush(self) -> Iterator[pa.RecordBatch]:
-        return self._give_up(self._combine())
+        if len(self._held) > 1:
+            self._merge_held()
+        held, self._held, self._held_bytes, self._num_records = self._held, [], 0, 0
+        yield from held
 
-    def _combine(self) -> list[Any]:
-        fn, combined = self._fn, []
-        for key, values in self._values.items():
-            try:
-                value = fn(key, iter(values.copy()))
-            except BaseException as error:
-                raise self._function.failure(error, on_key([key])) from error
-            values[:] = (value,)
-            combined.append(value)
-        return combined
+    def _shrunk(self, records: pa.RecordBatch) -> pa.RecordBatch:
+        """Merge within one batch, unless keys have lately repeated only across batches."""
+        if self._batches_until_trial > 1:
+            self._batches_until_trial -= 1
+            return self.unmerged(records)
+        reduced = self._reduce(records, is_partial=False)
+        is_useful = len(reduced) <= _USEFUL_SHRINKAGE * len(records)
+        self._batches_until_trial = 0 if is_useful else _BATCHES_BETWEEN_TRIALS
+        return reduced
 
-    def _give_up(self, values: list[Any]) -> Iterator[pa.RecordBatch]:
-        keys = list(self._values)
-        self._values.clear()
-        self._key_bytes = self._value_bytes = 0
-        pacer, start = Pacer(self._batch_bytes), 0
-        while start < len(keys):
-            rows = slice(start, start + pacer.limit)
-            start = rows.stop
-            yield from pacer.build(self._make_batch, keys[rows], values[rows])
+    def _consider_a_pause(self) -> None:
+        """Let records through for ever longer spells while merging gains little."""
+        if self._keys and len(self._held[0]) > _USEFUL_SHRINKAGE * self._num_records:
+            self._records_to_pass = self._pause_factor * self._num_records
+            self._pause_factor *= 2
+        else:
+            self._pause_factor = _FIRST_PAUSE_FACTOR
 
-    def _make_batch(self, keys: Sequence[Any], values: Sequence[Any]) -> pa.RecordBatch:
-        return add_values(conform(encode_keys(keys), self._key_schema), values)
+    def _hold(self, partials: pa.RecordBatch) -> None:
+        self._held.append(detach(partials))
+        self._held_bytes += batch_size(partials) + _COLUMN_OVERHEAD_BYTES * partials.num_columns
 
+    def _merge_held(self) -> None:
+        partials, self._held, self._held_bytes = concatenate(self._held), [], 0
+        self._hold(self._reduce(partials, is_partial=True))
 
-def _compares_oddly(column: pa.Array) -> bool:
-    """In Python a NaN differs from itself, and the hour that autumn repeats equals its twin."""
-    if pa.types.is_floating(column.type):
-        return bool(pc.is_nan(column).true_count)
-    return pa.types.is_timestamp(column.type) and column.type.tz not in (None, "UTC")
-
-
-def _comparable(column: pa.Array) -> list[Any]:
-    if not _compares_oddly(column):
-        return to_python(column)
-    if pa.types.is_timestamp(column.type):
-        return to_python(column.cast(pa.timestamp(column.type.unit, "UTC")))
-    return [math.nan if value != value else value for value in to_python(column)]
+    def _reduce(self, batch: pa.RecordBatch, *, is_partial: bool) -> pa.RecordBatch:
+        groups = Groups.by_hashing([batch.column(key) for key in self._keys], len(batch))
+        return reduce_batch(batch, self._keys, self._states, groups, is_partial=is_partial)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from gridbatch.ops.batching import gather
-from gridbatch.ops.buffers import CACHED_ROWS, Numbers, as_flags, as_limbs, as_numbers, null_flags
+from gridbatch.ops.buffers import CACHED_ROWS, Numbers, as_limbs, as_numbers, null_flags
 from gridbatch.ops.bytestrings import ByteStrings
 from gridbatch.ops.keys import (
     DAY_NANOSECONDS,

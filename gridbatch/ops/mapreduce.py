@@ -12,11 +12,11 @@ from gridbatch.ops.arrays import to_array
 from gridbatch.ops.batching import gather
 from gridbatch.ops.buffers import Numbers
 from gridbatch.ops.building import Pacer, batch_of
-from gridbatch.ops.combining import Combiner
 from gridbatch.ops.function import Emitted, UserFunction, on_key, on_records
 from gridbatch.ops.garbage import collecting_seldom
 from gridbatch.ops.key_groups import KeyGroups
 from gridbatch.ops.keys import key_values
+from gridbatch.ops.pair_combiner import Combiner
 from gridbatch.ops.pairs import KEY, add_values, decode_values, encode_keys, key_fields
 from gridbatch.ops.records import RecordReader, slice_starts
 from gridbatch.ops.schemas import conform

@@ -10,7 +10,9 @@ _FEW_NEEDLES_RATIO = 64
 _TOLERABLE_TIE_SHARE = 0.05
 
 
-def locate(haystack: SortKeys, needles: SortKeys, *, needles_sorted: bool = False) -> tuple[Numbers, Flags]:
+def locate(
+    haystack: SortKeys, needles: SortKeys, *, needles_sorted: bool = False
+) -> tuple[Numbers, Flags]:
     """For each needle, how many of the sorted keys precede it, and whether the next equals it.
 
     One word that sums up each key narrows the search, nearly always to one candidate or none.

@@ -26,7 +26,9 @@ _PREFIX_WORTH_SKIPPING_BYTES = 4
 
 def word_readers(keys: SortKeys, extremes: Numbers | None = None) -> Iterator[WordReader]:
     """`extremes` are a few rows among which the first and the last key are known to be."""
-    for number, (column, is_descending) in enumerate(zip(keys.columns, keys.descending, strict=True)):
+    for number, (column, is_descending) in enumerate(
+        zip(keys.columns, keys.descending, strict=True)
+    ):
         if column.null_count == len(column):
             continue
         nulls = null_flags(column) if column.null_count else None

@@ -148,7 +148,9 @@ def plain_keys(batch, keys):
 def plain_order(batch, keys, descending=None):
     values, order = plain_keys(batch, keys), list(range(batch.num_rows))
     for number in reversed(range(len(keys))):
-        order.sort(key=lambda row: values[row][number], reverse=bool(descending and descending[number]))
+        order.sort(
+            key=lambda row: values[row][number], reverse=bool(descending and descending[number])
+        )
         order.sort(key=lambda row: values[row][number] == NULL)
     return order
 

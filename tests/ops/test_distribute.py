@@ -46,7 +46,9 @@ def test_no_record_is_lost_where_chunk_numbers_outgrow_a_byte(num_chunks, tmp_pa
         (lambda key: [1, 0] if key == 2 else 1, [[2], [0, 1, 2, 3, 4, 5]], True),
     ],
 )
-def test_a_partition_function_picks_one_chunk_or_several(partition, expected, made_copies, tmp_path):
+def test_a_partition_function_picks_one_chunk_or_several(
+    partition, expected, made_copies, tmp_path
+):
     ws = Workspace(2**20, 2**20, tmp_path)
     router = function_router(partition, ["id"], 2, ws.counters)
     assert scattered(as_stream(NUMBERS), router, 2, ws) == expected
@@ -64,13 +66,19 @@ def test_a_wrong_chunk_number_is_refused_with_its_key(answer):
 def test_check_layout_passes_sorted_records(seed):
     rng, batch, keys = random_case(seed)
     batch = plain_sort(batch, keys)
-    assert ids(*check_layout(as_stream(batch, rng), keys, hash_router(keys, 1), 0).batches) == ids(batch)
+    assert ids(*check_layout(as_stream(batch, rng), keys, hash_router(keys, 1), 0).batches) == ids(
+        batch
+    )
 
 
 @pytest.mark.parametrize("rows", [1, 10])
 @pytest.mark.parametrize(
     ("keys", "message"),
-    [([1, 3, 2], "k = 2, which sorts before"), ([None, 1], "sorts before"), ([1, 9], "k = 9, which belongs")],
+    [
+        ([1, 3, 2], "k = 2, which sorts before"),
+        ([None, 1], "sorts before"),
+        ([1, 9], "k = 9, which belongs"),
+    ],
 )
 def test_check_layout_names_the_first_stray_key(keys, message, rows):
     router = function_router(lambda key: 0 if key == 9 else [0, 1], ["k"], 2, TaskCounters())

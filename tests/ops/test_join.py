@@ -13,7 +13,17 @@ from gridbatch.ops.cartesian import cartesian_pairs
 from gridbatch.ops.join import join_pairs, join_records, unmatched_last
 from gridbatch.ops.stream import Workspace
 from tests.ops.keyed import (
-    FAMILIES, NULL, as_stream, awkward_values, id_tuples, ids, plain_keys, plain_sort, random_records, random_texts, random_workspace,
+    FAMILIES,
+    NULL,
+    as_stream,
+    awkward_values,
+    id_tuples,
+    ids,
+    plain_keys,
+    plain_sort,
+    random_records,
+    random_texts,
+    random_workspace,
 )
 
 HOWS = ["inner", "left", "right", "full", "semi", "anti"]
@@ -34,7 +44,9 @@ def plain_join(left, right, keys, how):
         if how in ("semi", "anti"):
             rows += [(key, number)] * (bool(partners) == (how == "semi"))
         else:
-            rows += [(key, number, other) for other in partners or [None] * (how in ("left", "full"))]
+            rows += [
+                (key, number, other) for other in partners or [None] * (how in ("left", "full"))
+            ]
     if how in ("right", "full"):
         rows += [(key, None, other) for key, other in rights if other not in used]
     return rows

@@ -11,7 +11,15 @@ from gridbatch.ops.keys import check_keys, key_values
 from gridbatch.ops.neighbor import keyed_windows, windows
 from gridbatch.ops.stream import Workspace
 from tests.ops.keyed import (
-    NULL, as_stream, checked_ids, id_tuples, ids, plain_keys, plain_sort, random_case, random_workspace,
+    NULL,
+    as_stream,
+    checked_ids,
+    id_tuples,
+    ids,
+    plain_keys,
+    plain_sort,
+    random_case,
+    random_workspace,
 )
 
 

@@ -84,7 +84,9 @@ def test_versions_of_one_module_alternate(tmp_path):
     """
     front = "import back\ndef version(): return back.VERSION"
     blobs = [
-        packed_by_script(tmp_path / "user", script, {"front.py": front, "back.py": f"VERSION={v!r}"})
+        packed_by_script(
+            tmp_path / "user", script, {"front.py": front, "back.py": f"VERSION={v!r}"}
+        )
         for v in "ab"
     ]
     code = """

@@ -13,7 +13,16 @@ from gridbatch.ops.searching import locate
 from gridbatch.ops.sort import sort
 from gridbatch.ops.stream import Stream, Workspace
 from tests.ops.keyed import (
-    as_stream, checked_ids, ids, plain_keys, plain_order, plain_sort, random_case, random_texts, random_workspace, take,
+    as_stream,
+    checked_ids,
+    ids,
+    plain_keys,
+    plain_order,
+    plain_sort,
+    random_case,
+    random_texts,
+    random_workspace,
+    take,
 )
 
 
@@ -41,8 +50,13 @@ def test_many_texts_that_tie_for_long_are_sorted_and_found(seed, tmp_path):
 
     known = sorted(texts[:1000])
     for sought in (texts[1000:], texts[-10:]):
-        places, found = locate(*(SortKeys.of(pa.record_batch({"k": v}), ["k"]) for v in (known, sought)))
-        assert places.tolist() == np.searchsorted(np.array(known, object), np.array(sought, object)).tolist()
+        places, found = locate(
+            *(SortKeys.of(pa.record_batch({"k": v}), ["k"]) for v in (known, sought))
+        )
+        assert (
+            places.tolist()
+            == np.searchsorted(np.array(known, object), np.array(sought, object)).tolist()
+        )
         assert found.tolist() == [text in known for text in sought]
 
 
@@ -125,7 +139,11 @@ def test_ranges_give_a_total_order_with_each_key_in_one_chunk(seed, tmp_path):
     descending, num_chunks = directions(rng, keys), rng.choice([1, 2, 7, 100])
     samples = [sample_keys(as_stream(part, rng), keys) for part in as_stream(batch, rng).batches]
     splitters = choose_splitters(
-        Stream(samples[0].schema, iter(samples)), keys, descending, num_chunks, random_workspace(rng, tmp_path)
+        Stream(samples[0].schema, iter(samples)),
+        keys,
+        descending,
+        num_chunks,
+        random_workspace(rng, tmp_path),
     )
     rows, chunks = range_router(splitters, keys, descending)(batch)
     assert rows is None and set(chunks) <= set(range(num_chunks))

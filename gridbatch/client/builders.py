@@ -92,7 +92,7 @@ class TableBuilders:
         outputs: Sequence[str] | None = None,
         **options: Unpack[FunctionOptions],
     ) -> Any:
-        """Pair the records that have equal keys, and call `fn(x, y)` on each pair if it is given."""
+        """Pair the records that have equal keys, and call `fn(x, y)`, if given, on each pair."""
         request = joins.JoinRequest(
             on=optional_field_names(on, "on", "join"),
             right_on=optional_field_names(right_on, "right_on", "join"),

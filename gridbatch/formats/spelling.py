@@ -36,7 +36,7 @@ def matching(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def all_of(mask: pa.Array) -> bool:
-    return mask.false_count == 0  # type: ignore[no-any-return]
+    return mask.false_count == 0
 
 
 def bytes_of(texts: pa.Array) -> bytes:

@@ -208,7 +208,7 @@ def _tightened(values: pa.Array) -> pa.Array:
 
 
 def _maker(like: pa.DataType) -> Callable[[int, int], pa.DataType]:
-    return pa.decimal128 if like.bit_width == 128 else pa.decimal256  # type: ignore[no-any-return]
+    return pa.decimal128 if like.bit_width == 128 else pa.decimal256
 
 
 def _as_wide_as(values: pa.Array, like: pa.DataType) -> pa.Array:

@@ -73,7 +73,7 @@ class CheckedFile(io.RawIOBase):
                 raise self._damaged(f"a checksum fails between bytes {start} and {end}")
         return memoryview(blocks)[offset - start : end - start]
 
-    def read(self, size: int = -1) -> memoryview:  # type: ignore[override]
+    def read(self, size: int = -1) -> memoryview:
         data = self.read_at(self._position, self.num_bytes if size < 0 else size)
         self._position += len(data)
         return data
@@ -132,7 +132,7 @@ class ChecksummingFile(io.RawIOBase):
         self._partial_block = b""
         self._file = path.open("xb", buffering=0)
 
-    def write(self, data: bytes) -> int:  # type: ignore[override]
+    def write(self, data: bytes) -> int:
         unwritten = memoryview(data)
         while unwritten:
             unwritten = unwritten[self._file.write(unwritten) :]

@@ -61,7 +61,8 @@ class NameState:
         if not self._later_runs:
             return None
         return (
-            f"The name node is read-only, because its catalog is older than the data: {self._witness}"
+            "The name node is read-only, because its catalog is older than the data:"
+            f" {self._witness}"
             " has seen later changes. Nothing has been deleted. Start the name node on its latest"
             " data directory, or give those changes up with `gridbatch fsck --accept-catalog`."
         )

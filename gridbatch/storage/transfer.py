@@ -29,7 +29,7 @@ IDLE_SECONDS = 10.0
 Pieces = AsyncIterator[tuple[Piece, bytes | memoryview]]
 OnPiece = Callable[[Piece, bytes], Awaitable[None]]
 
-_read_at = aiofiles.os.wrap(CheckedFile.read_at)  # type: ignore[attr-defined]
+_read_at = aiofiles.os.wrap(CheckedFile.read_at)
 
 
 def piece_of(

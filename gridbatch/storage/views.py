@@ -114,7 +114,7 @@ def _best_holders(state: NameState, row: SegmentRow) -> tuple[str, ...]:
 
 
 def _saved_version(state: NameState, saved: Saved) -> TableVersion:
-    """The version that a commit gave. If no lease kept it, the table as it is now, if it still is."""
+    """The version that a commit gave. If no lease kept it, the table as it is now, if any."""
     table = state.catalog.tables.get(saved.table)
     if table:
         then = dataclasses.replace(

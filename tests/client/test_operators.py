@@ -125,7 +125,7 @@ def test_an_unknown_field_is_named_with_the_likely_one(grid, step):
     table = grid.from_records([{"n": 1, "barcode": 2}])
     for source in (table, table.map(dict)):
         with pytest.raises(
-            gridbatch.SchemaError, match="no field 'barcod'. Did you mean 'barcode'"
+            gridbatch.SchemaError, match=r"no field 'barcod'\. Did you mean 'barcode'"
         ):
             step(source).save("t")
     assert grid.tables() == []

@@ -1,5 +1,6 @@
 """Seeded random records with keys of every type, and plain-Python rules to check operators by."""
 
+import itertools
 import math
 import random
 from decimal import Decimal
@@ -120,7 +121,7 @@ def as_stream(batch, rng=None, rows=None):
     count = batch.num_rows
     cuts = [] if rng is None else rng.choices(range(count + 1), k=rng.choice([0, 2, 12]))
     edges = sorted([0, *cuts, *range(rows or count, count, rows or 1), count])
-    pieces = [batch.slice(a, b - a) for a, b in zip(edges, edges[1:], strict=False)]
+    pieces = [batch.slice(a, b - a) for a, b in itertools.pairwise(edges)]
     return Stream(batch.schema, iter(pieces))
 
 

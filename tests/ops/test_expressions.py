@@ -189,7 +189,7 @@ def test_constants_compare_exactly_and_as_typed_against_decimals(data_type):
         (as_expression("constant"), [1], "constant", pa.string()),
         (a.isin([]), [1], False, pa.bool_()),
         (a.isin(pa.array([1, 2])), [1], True, pa.bool_()),
-        (a.isin({"x", "y"}), pa.array(["x"], pa.large_string()), True, pa.bool_()),
+        (a.isin(["x", "y"]), pa.array(["x"], pa.large_string()), True, pa.bool_()),
         (a.isin([b"x", b"xy"]), pa.array([b"xy"], pa.binary(2)), True, pa.bool_()),
         (a == pa.scalar(bytes(16)), pa.array([bytes(16)], pa.uuid()), True, pa.bool_()),
         (a.isin([True]), [True], True, pa.bool_()),

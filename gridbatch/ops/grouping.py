@@ -146,7 +146,8 @@ def _extreme(values: pa.Array, groups: Groups, which: str) -> pa.Array:
         table = pa.table([as_arrow(groups.ids), keys], ["group", "key"])
         found = table.group_by("group", use_threads=False).aggregate([("key", which)])
         winners = found.sort_by("group")[f"key_{which}"].combine_chunks()
-        return winners.cast(values.type)
+        # Decimals are compared without their scale, so a cast would change their value.
+        return (winners.view if pa.types.is_decimal(keys.type) else winners.cast)(values.type)
     numbers, valid = as_numbers(keys), ~null_flags(values)
     limits = np.iinfo(numbers.dtype)
     pick, worst = (np.minimum, limits.max) if which == "min" else (np.maximum, limits.min)

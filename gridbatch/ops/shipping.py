@@ -9,12 +9,13 @@ import functools
 import importlib.util
 import io
 import linecache
+import marshal
 import pickle
 import struct
 import sys
 import uuid
 from dataclasses import dataclass, field
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -51,6 +52,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         self.latest = obj
+        if isinstance(obj, CodeType):  # cloudpickle would drop the file name that tracebacks need.
+            return marshal.loads, (marshal.dumps(obj),)
         reduced = super().reducer_override(obj)
         if isinstance(obj, ModuleType):
             self.module_names.add(obj.__name__)

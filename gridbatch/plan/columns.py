@@ -107,7 +107,7 @@ def _only_matching_chunk(known: Arrangement, condition: Expression) -> int | Non
     layout = known.layout
     if not (layout and known.index_types and layout.partitioner == DEFAULT_PARTITIONER):
         return None
-    literals = condition.equalities()
+    literals = condition.equalities(pa.schema(zip(layout.index, known.index_types, strict=True)))
     for name, kind in zip(layout.index, known.index_types, strict=True):
         if name not in literals:
             return None

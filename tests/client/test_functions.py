@@ -49,9 +49,9 @@ def test_several_outputs_and_shared_steps_cost_one_pass(grid):
 
     even, odd = numbers(grid, 6).map(split, outputs=["even", "odd"])
     saved = grid.save({"even": even, "odd": odd, "again": odd.distribute("stamp")})
+    assert sum("map" in stage.name for stage in grid.last_job.stages) == 1
     assert column(saved["even"], "id") == [0, 2, 4]
     assert sorted(column(saved["odd"], "stamp")) == sorted(column(saved["again"], "stamp"))
-    assert sum("map" in stage.name for stage in grid.last_job.stages) == 1
 
 
 def test_a_random_step_that_two_others_read_runs_once(grid):

@@ -69,7 +69,7 @@ def test_empty_output_of_unknown_schema_accepts_any_field(grid):
     assert nothing.filter(field("x") > 1).distribute("y").select("z").count() == 0
     assert nothing.sort("x").drop("y").distinct().first() is None
     assert rows(nothing.aggregate({"n": "count", "top": ("x", "max")})) == [{"n": 0, "top": None}]
-    assert column(numbers(grid, 2).join(nothing, on="id", how="left"), "id") == [0, 1]
+    assert sorted(column(numbers(grid, 2).join(nothing, on="id", how="left"), "id")) == [0, 1]
     assert rows(nothing.filter(field("x") > 1).union(numbers(grid, 1))) == [{"id": 0}]
     assert nothing.save("t").group("k", lambda key, records: key).count() == 0
     assert grid.from_records([]).duplicates("k").count() == 0

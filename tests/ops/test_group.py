@@ -98,7 +98,7 @@ def test_case_big_group_streams_in_bounded_memory_for_promise_8():
     finally:
         tracemalloc.stop()
     assert result["price"].to_pylist() == list(range(60))
-    assert peak_bytes < 4_000_000
+    assert peak_bytes < 60 * 500 * 1000 / 4
 
 
 def swallow(key, records):

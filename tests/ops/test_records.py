@@ -102,7 +102,7 @@ def test_nanoseconds_count_in_comparisons_and_sums():
     assert whole < a < b and whole != a != b and b > whole
     assert a == pickle.loads(pickle.dumps(a)) and len({whole, a, b}) == 3
     assert (b - a).nanosecond == 1 and b - a > timedelta(0) > whole - a
-    assert a + (b - a) == b and whole + (b - whole) == b
+    assert a + (b - a) == b and (b - whole) + whole == b
     assert a + timedelta(1) - timedelta(1) == a
     assert a.replace(microsecond=0) == datetime(1970, 1, 1)
     assert a != "text" and a != None  # noqa: E711

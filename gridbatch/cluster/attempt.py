@@ -11,7 +11,15 @@ from gridbatch.cluster.background import gather_all
 from gridbatch.cluster.executor_messages import TaskReply, TaskRequest
 from gridbatch.cluster.executor_pool import Executors
 from gridbatch.cluster.job_files import AttemptError, JobFiles
-from gridbatch.cluster.orders import Cause, Outputs, RunTask, StageSpec, TaskDone, TaskFailed
+from gridbatch.cluster.orders import (
+    Cause,
+    Outputs,
+    RunTask,
+    StageSpec,
+    TaskDone,
+    TaskFailed,
+    attempt_name,
+)
 from gridbatch.cluster.outbox import Outbox
 from gridbatch.cluster.output_file import PartFile
 from gridbatch.model.errors import (
@@ -64,8 +72,11 @@ class Attempt:
     async def run(self) -> None:
         """Tell the master how it ended."""
         order, outbox = self._order, self._facilities.outbox
+        name = attempt_name(order.job, order.stage, order.task, order.attempt)
+        log.debug("%s started", name)
         try:
             outbox.done(await self._run())
+            log.debug("%s succeeded", name)
             return
         except AttemptError as ended:
             cause, failure, lost = ended.cause, Failure.of(ended.error), ended.lost_attempts
@@ -73,13 +84,10 @@ class Attempt:
             if isinstance(error, OSError):
                 error = StorageError(str(error))
             elif not isinstance(error, GridBatchError):
-                log.exception("Attempt %d of job %s broke", order.attempt, order.job)
+                log.exception("%s broke", name)
             message = f"On the worker at {self._facilities.address}: {Failure.of(error).message}"
             cause, failure, lost = Cause.WORKER_FAULT, Failure(Failure.of(error).kind, message), ()
-        log.info(
-            "Job %s stage %d task %d attempt %d failed: %s",
-            *(order.job, order.stage, order.task, order.attempt, failure.message),
-        )
+        log.info("%s failed: %r", name, failure.message)
         outbox.failed(TaskFailed(order.attempt, cause, failure, lost))
 
     async def _run(self) -> TaskDone:

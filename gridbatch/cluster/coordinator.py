@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gridbatch.cluster.background import gather_all
-from gridbatch.cluster.orders import Orders, Printed, WorkerInfo
+from gridbatch.cluster.orders import Orders, Printed, WorkerInfo, attempt_name
 from gridbatch.cluster.protocol import Join, Obey, Tell, Welcome
 from gridbatch.cluster.scheduling.scheduler import REVIEW_SECONDS, Scheduler
+from gridbatch.cluster.scheduling.state import Attempt
 from gridbatch.model.errors import Failure, UnreachableError
 from gridbatch.net.channel import Channel
 from gridbatch.net.patience import patience
@@ -96,8 +97,6 @@ class Coordinator:
                 raise UnreachableError(f"it was silent for {dead_after_seconds:g} s.") from None
             for printed in events.printed:
                 self._on_printed(printed)
-            for failed in events.failed:
-                log.info("Attempt %d failed on %s: %s", failed.attempt, worker.id, failed.cause)
             self.scheduler.take_events(worker.id, worker.incarnation, events, time.monotonic())
             self.decide_soon()
 
@@ -108,6 +107,8 @@ class Coordinator:
         except Exception as error:
             self._on_fatal(error)  # A restart rebuilds the scheduler from the job store.
             return
+        for attempt in decisions.failed_attempts:
+            _log_failure(attempt)
         for worker_id, orders in decisions.orders.items():
             link = self._links[worker_id]
             link.orders.extend(orders)
@@ -122,3 +123,14 @@ class Coordinator:
     def _on_review(self) -> None:
         self._review = None
         self.decide_soon()
+
+
+def _log_failure(attempt: Attempt) -> None:
+    task, stage = attempt.task, attempt.task.stage
+    assert attempt.failure is not None
+    log.info(
+        "%s failed on worker %s: %r",
+        attempt_name(stage.job.graph.id, stage.index, task.index, attempt.number),
+        attempt.worker.info.id,
+        attempt.failure.message,
+    )

@@ -21,6 +21,9 @@ class Executors(Protocol):
 
     def end_job(self, job_id: str) -> None: ...
 
+    def resident_bytes(self) -> int:
+        """The memory in use outside the worker's own process."""
+
     async def close(self) -> None: ...
 
 
@@ -55,6 +58,9 @@ class ProcessPool:
     def end_job(self, job_id: str) -> None:
         for process in self._processes:
             process.end_job(job_id)
+
+    def resident_bytes(self) -> int:
+        return sum(process.resident_bytes for process in self._processes)
 
     async def close(self) -> None:
         await asyncio.gather(*(process.stop() for process in self._processes))
@@ -93,6 +99,9 @@ class DebugThread:
 
     def end_job(self, job_id: str) -> None:
         self._runner.end_job(job_id)
+
+    def resident_bytes(self) -> int:
+        return 0
 
     async def close(self) -> None:
         """A daemon thread ends with the process."""

@@ -20,6 +20,7 @@ from gridbatch.cluster.executor_messages import (
     ToExecutor,
     framed,
 )
+from gridbatch.cluster.machine import resident_bytes
 from gridbatch.cluster.orders import Cause, Printed, TaskFailed
 from gridbatch.model import codec
 from gridbatch.model.errors import Failure, JobError
@@ -81,6 +82,10 @@ class ExecutorProcess:
             _PrintPipe(self._process.stdout, lambda text: self._printed(text, is_stderr=False)),
             _PrintPipe(self._process.stderr, lambda text: self._printed(text, is_stderr=True)),
         )
+
+    @property
+    def resident_bytes(self) -> int:
+        return resident_bytes(self._process.pid) if self.is_alive else 0
 
     @property
     def is_alive(self) -> bool:

@@ -43,7 +43,7 @@ class JobRegistry:
             if graph.id not in self._runs and await store.outcome(graph.id) is None:
                 report = first_report(graph)
                 await store.add(graph, report)
-                log.info("Job %s submitted: %s", graph.id, graph.description)
+                log.info("Job %s submitted: %r", graph.id, graph.description)
                 self._launch(JobRun(graph, report, self._services))
         return self._runs.get(graph.id)
 

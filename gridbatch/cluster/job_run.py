@@ -212,7 +212,7 @@ class JobRun:
         self.outcome = outcome
         self._announce()
         report = outcome.report
-        cause = f": {report.failure.message}" if report.failure else ""
+        cause = f": {report.failure.message!r}" if report.failure else ""
         log.info("Job %s %s after %.2f s%s", report.id, report.state, report.seconds, cause)
 
     async def _save(self, outcome: JobOutcome, *, is_over: bool) -> None:

@@ -26,6 +26,13 @@ def default_memory_bytes() -> int:
     return int(num_bytes * _MEMORY_SHARE)
 
 
+def resident_bytes(pid: int) -> int:
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+    except OSError:  # It has ended, or this is not Linux.
+        return 0
+
+
 def reset_peak_memory() -> None:
     with contextlib.suppress(OSError):  # Only Linux can.
         Path("/proc/self/clear_refs").write_text("5")

@@ -80,11 +80,11 @@ class Master:
             self._wait_until_workers_are_back,
         )
         self._jobs: JobRegistry = JobRegistry(services, self._epoch, self._background)
-        self._compactor = Compactor(self._dfs, self._jobs)
+        self.compactor = Compactor(self._dfs, self._jobs)
         if self._epoch > 1:
             self._workers_back = self._background.spawn(self._wait_for_known_workers())
         await self._jobs.resume()
-        self._background.spawn(self._compactor.run_for_ever())
+        self._background.spawn(self.compactor.run_for_ever())
         self._is_ready = True
         return address
 
@@ -169,7 +169,7 @@ class Master:
         return protocol.ResultLocation(self._epoch, pieces, self._info.dead_after_seconds)
 
     async def _compact(self, request: protocol.CompactTable) -> protocol.CompactionStarted:
-        return protocol.CompactionStarted(await self._compactor.compact(request.name))
+        return protocol.CompactionStarted(await self.compactor.compact(request.name))
 
     async def _status(self, _: protocol.GetStatus) -> ClusterStatus:
         self._nodes = await self._freshest(self._hasty_dfs.nodes(), self._nodes)
@@ -199,6 +199,7 @@ class Master:
             usage.bytes_sent,
             usage.bytes_received,
             info.link_bytes_per_second,
+            usage.memory_used_bytes,
         )
 
     @staticmethod

@@ -82,6 +82,11 @@ class RunTask:
     """Only with the first task of the stage that a worker is given."""
 
 
+def attempt_name(job: str, stage: int, task: int, attempt: int) -> str:
+    """How every log line about an attempt begins."""
+    return f"Job {job} stage {stage} task {task} attempt {attempt}"
+
+
 @dataclass(frozen=True)
 class Orders:
     """Obeyed in the order of the fields."""

@@ -137,6 +137,7 @@ class Usage:
     bytes_received: int = 0
     disk_free_bytes: int = 0
     disk_total_bytes: int = 0
+    memory_used_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ class WorkerStatus:
     bytes_sent: int = 0
     bytes_received: int = 0
     link_bytes_per_second: float | None = None
+    memory_used_bytes: int = 0
+    """Resident, of the worker and its executors. 0 where the system does not tell."""
 
 
 @dataclass(frozen=True)

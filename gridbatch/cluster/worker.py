@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from pathlib import Path
 
 from gridbatch.cluster.attempt import Facilities
@@ -9,7 +10,7 @@ from gridbatch.cluster.background import Background, Fatal, gather_all
 from gridbatch.cluster.executor_pool import DebugThread, Executors, ProcessPool
 from gridbatch.cluster.incarnation import Incarnation, remove_folder
 from gridbatch.cluster.job_files import Peers
-from gridbatch.cluster.machine import default_memory_bytes, usable_cores
+from gridbatch.cluster.machine import default_memory_bytes, resident_bytes, usable_cores
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.cluster.orders import Printed, WorkerInfo
 from gridbatch.cluster.outbox import Outbox
@@ -150,4 +151,7 @@ class Worker:
 
     async def _usage(self, _: GetUsage) -> Usage:
         link, disk = self._endpoint.link, self._datanode.disk()
-        return Usage(link.bytes_sent, link.bytes_received, disk.free_bytes, disk.total_bytes)
+        memory_bytes = resident_bytes(os.getpid()) + self._executors.resident_bytes()
+        return Usage(
+            link.bytes_sent, link.bytes_received, disk.free_bytes, disk.total_bytes, memory_bytes
+        )

@@ -93,8 +93,11 @@ def test_a_programs_error_fails_the_job_at_once_and_stops_its_other_tasks():
 def test_promise_7_a_task_that_keeps_killing_its_executor_is_named():
     rig = Rig()
     rig.submit(graph(stage(3)))
+    for task in (0, 1):
+        rig.finish(rig.attempt_of(0, task))
     for _ in range(4):
         rig.fail(rig.attempt_of(0, 2), Cause.EXECUTOR_DIED)
+    assert len({worker for worker, order in rig.started if order.task == 2}) >= 3
     assert "Task 2 of stage 0 (step) failed 4 times" in rig.failures["job"].message
 
 

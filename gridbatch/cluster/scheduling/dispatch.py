@@ -154,7 +154,7 @@ class Dispatcher:
 
     def _find_overloaded(self, stage: StageState, now: float) -> None:
         stage.overloaded = {}
-        if stage.plan.stays_local and not self._backup_tasks:
+        if not self._may_move(stage):
             return
         queues = stage.queue.by_worker
         for node in sorted(queues, key=lambda node: len(queues[node])):
@@ -181,12 +181,14 @@ class Dispatcher:
 
     def _should_leave(self, task: Task, worker: WorkerState) -> bool:
         """A slow worker would still be on one of a stage's last tasks when the rest are done."""
-        slow = task.stage.job.slow_workers
-        return (
-            worker.info.id in slow
-            and len(task.stage.queue) <= 2 * self._num_slots
-            and any(node not in slow for node in task.holders or self.workers)
-        )
+        stage, slow = task.stage, task.stage.job.slow_workers
+        if worker.info.id not in slow or len(stage.queue) > 2 * self._num_slots:
+            return False
+        takers = self.workers if self._may_move(stage) or not task.holders else task.holders
+        return any(node not in slow and node not in task.avoided for node in takers)
+
+    def _may_move(self, stage: StageState) -> bool:
+        return self._backup_tasks or not stage.plan.stays_local
 
     def _take_over(self, stage: StageState, worker: WorkerState, now: float) -> Task | None:
         if worker.info.id in stage.job.slow_workers:

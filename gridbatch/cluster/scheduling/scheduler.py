@@ -36,6 +36,7 @@ class Decisions:
     """Every task has an accepted attempt. The job's outputs are kept until `end_job`."""
     failed: list[tuple[Job, Failure]]
     """Already ended."""
+    failed_attempts: list[Attempt]
 
 
 class Scheduler:
@@ -44,6 +45,7 @@ class Scheduler:
         self._dispatcher = Dispatcher(backup_tasks)
         self.workers = self._dispatcher.workers
         self._failed: list[tuple[Job, Failure]] = []
+        self._failed_attempts: list[Attempt] = []
         self._reviewed_at = float("-inf")
         self._staffed_at = float("-inf")
 
@@ -138,8 +140,9 @@ class Scheduler:
         if is_review_due:
             dispatcher.start_backups(now)
         orders = {worker.info.id: orders for worker, orders in dispatcher.orders.items()}
-        failed, self._failed, dispatcher.orders = self._failed, [], {}
-        return Decisions(orders, completed, failed)
+        decisions = Decisions(orders, completed, self._failed, self._failed_attempts)
+        dispatcher.orders, self._failed, self._failed_attempts = {}, [], []
+        return decisions
 
     def _current(self, worker_id: str, incarnation: str) -> WorkerState | None:
         worker = self.workers.get(worker_id)
@@ -171,6 +174,7 @@ class Scheduler:
     def _fail(self, attempt: Attempt, failed: TaskFailed, now: float) -> None:
         task, job, cause = attempt.task, attempt.task.stage.job, failed.cause
         attempt.failure = failed.failure
+        self._failed_attempts.append(attempt)
         self._dispatcher.end(attempt, AttemptState.FAILED, now)
         task.failures[cause] += 1
         count = task.failures[cause]

@@ -1,3 +1,4 @@
+# For another Python: make test PYTHON=python3.13 VENV=.venv-3.13
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -21,6 +22,12 @@ test-all: test $(VENV)/.has-test-all
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench.peers
+
+# One file that runs on this platform with this minor version of Python. Users' functions also
+# see the packages that are installed for that Python.
+binary: $(VENV)/.has-binary
+	$(BIN)/pex . --console-script gridbatch --venv --venv-system-site-packages \
+		--use-pip-config --output-file dist/gridbatch
 
 clean:
 	rm -rf $(VENV) dist bench/out

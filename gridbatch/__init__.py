@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gridbatch.client.asynchronous import Grid, Job, Table, Writer, connect
     from gridbatch.client.table_actions import TableDescription
     from gridbatch.cluster.local import LocalCluster
+    from gridbatch.cluster.ray_cluster import RayCluster
     from gridbatch.model.reports import JobReport
     from gridbatch.ops.expression import Expression, field
     from gridbatch.ops.records import Record
@@ -53,6 +54,7 @@ __all__ = [
     "LocalCluster",
     "NetworkError",
     "ProtocolError",
+    "RayCluster",
     "Record",
     "SchemaError",
     "StorageError",
@@ -74,6 +76,7 @@ _HOMES = {
     **dict.fromkeys(("Expression", "field"), "ops.expression"),
     "JobReport": "model.reports",
     "LocalCluster": "cluster.local",
+    "RayCluster": "cluster.ray_cluster",
     "Record": "ops.records",
     "TableDescription": "client.table_actions",
 }

@@ -8,7 +8,9 @@ from typing import Annotated
 
 import typer
 
-from gridbatch.cli import node
+from gridbatch.cli import files, jobs, node, records, status, storage, tables
+from gridbatch.cli.demo import command as demo
+from gridbatch.cli.terminal import printable
 from gridbatch.model.errors import GridBatchError
 from gridbatch.model.version import VERSION
 
@@ -21,7 +23,8 @@ app = typer.Typer(
     # Typer ends quietly on a closed pipe, but only if the write fails while it is in charge.
     result_callback=lambda *_, **__: sys.stdout.flush(),
 )
-app.add_typer(node.commands)
+for module in (demo, files, records, tables, status, jobs, storage, node):
+    app.add_typer(module.commands)
 
 
 def _show_version(wanted: bool) -> None:
@@ -43,4 +46,4 @@ def main() -> None:
     try:
         app(prog_name="gridbatch")
     except GridBatchError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}", keep="\n"))

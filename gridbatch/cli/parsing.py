@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 from gridbatch.model.errors import UsageError
+from gridbatch.net.addresses import split_address
 
 
 def parsed_option(parse: Callable[[str], object], metavar: str, help: str) -> Any:
@@ -18,3 +19,8 @@ def parsed_option(parse: Callable[[str], object], metavar: str, help: str) -> An
             raise typer.BadParameter(str(error)) from error
 
     return typer.Option(parser=parser, metavar=metavar, help=help)
+
+
+def checked_address(text: str) -> str:
+    split_address(text)
+    return text

@@ -1,0 +1,75 @@
+"""What makes a function a client command: shared groups of flags, and errors that name flags."""
+
+import ast
+import contextlib
+import dataclasses
+import functools
+import inspect
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any
+
+import typer
+
+from gridbatch.model.errors import GridBatchError, UsageError
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+TableName = Annotated[str, typer.Argument(metavar="TABLE", help="A stored table.")]
+
+_QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
+_KEYWORD = re.compile(rf"(?<!\S)([a-z_]+)=(True|False|{_QUOTED}|(?=[\s.,:;)]|$))")
+
+
+def client_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Give the command a flag for each field of each dataclass among its parameters."""
+    parameters = inspect.signature(function).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if dataclasses.is_dataclass(parameter.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(function)
+    def command(*, context: typer.Context, **given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        try:
+            function(**given)
+        except UsageError as error:
+            context.fail(str(error))
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    flags = [inspect.Parameter("context", keyword, annotation=typer.Context)]
+    for name, parameter in parameters.items():
+        flags += [each.replace(kind=keyword) for each in fields.get(name, {0: parameter}).values()]
+    vars(command)["__signature__"] = inspect.Signature(flags)
+    command.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return command
+
+
+def flag_of(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+@contextlib.contextmanager
+def errors_naming(flags: Mapping[str, str]) -> Iterator[None]:
+    """Respell the library's keywords in an error: `quote=''` becomes `--quote ''`."""
+
+    def respell(match: re.Match[str]) -> str:
+        flag, value = flags.get(match[1]), match[2]
+        if flag is None:
+            return match[0]
+        if value == "False":
+            return flag.replace("--", "--no-")
+        if value in ("True", ""):
+            return flag
+        text = ast.literal_eval(value)
+        return f"{flag} {shlex.quote(text) if text.isprintable() else value}"
+
+    try:
+        yield
+    except GridBatchError as error:
+        error.args = (_KEYWORD.sub(respell, str(error)),)
+        raise

@@ -1,0 +1,1 @@
+"""The barcode audit that `gridbatch demo` runs."""

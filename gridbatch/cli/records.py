@@ -1,0 +1,134 @@
+"""The commands that give out a stored table's records: `cat`, `head` and `export`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gridbatch.cli.command import AsJson, TableName, client_command
+from gridbatch.cli.connecting import Connection
+from gridbatch.cli.field_names import match_fields
+from gridbatch.cli.files import FIELDS, report_written
+from gridbatch.cli.terminal import escaping_on_a_terminal, print_table
+from gridbatch.cli.write_flags import STANDARD_OUTPUT, WriteFlags
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from gridbatch.sync import Grid, Table
+
+_MAX_CELL_CHARACTERS = 60
+
+Fields = Annotated[
+    list[str] | None, typer.Option(metavar=FIELDS, help="Only these fields, in this order.")
+]
+
+commands = typer.Typer()
+
+
+@commands.command()
+@client_command
+def cat(
+    *, table: TableName, fields: Fields = None, writing: WriteFlags, connection: Connection
+) -> None:
+    """Print a table's records, as CSV unless --format says otherwise.
+
+    \b
+    Examples:
+      gridbatch cat scans --fields barcode,station | grep -c north
+      gridbatch cat scans --format jsonl
+    """
+    _write(table, fields, STANDARD_OUTPUT, writing, connection)
+
+
+@commands.command()
+@client_command
+def head(
+    *,
+    table: TableName,
+    records: Annotated[
+        int, typer.Option("--records", "-n", min=0, metavar="N", help="How many to show.")
+    ] = 10,
+    fields: Fields = None,
+    as_json: AsJson = False,
+    connection: Connection,
+) -> None:
+    """Show a table's first records.
+
+    \b
+    Example:
+      gridbatch head scans -n 3 --fields barcode,station
+    """
+    with connection.open() as grid:
+        first = _selected(grid, table, fields).limit(records).collect()
+    if as_json:
+        _print_json_records(first)
+    else:
+        _print_records(first)
+
+
+@commands.command()
+@client_command
+def export(
+    *,
+    table: TableName,
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A file, a new folder or s3:// URL.")],
+    fields: Fields = None,
+    writing: WriteFlags,
+    connection: Connection,
+) -> None:
+    """Write a table to a file or a folder, whole or not at all.
+
+    A path with a known ending is one file, which is replaced. Any other is a new folder with a
+    file for each chunk, in Parquet unless --format says otherwise.
+
+    \b
+    Examples:
+      gridbatch export scans scans.parquet
+      gridbatch export scans for-excel.csv --bom --escape-formulas
+      gridbatch export scans s3://archive/scans
+    """
+    _write(table, fields, path, writing, connection)
+
+
+def _write(
+    name: str, fields: list[str] | None, path: str, writing: WriteFlags, connection: Connection
+) -> None:
+    writing.check(path)
+    with connection.open() as grid:
+        writing.write(_selected(grid, name, fields), path)
+        report_written(grid, path)
+
+
+def _selected(grid: "Grid", name: str, fields: list[str] | None) -> "Table":
+    table = grid.snapshot(name)
+    if not fields:
+        return table
+    return table.select(match_fields(fields, table.describe().schema.names, "--fields"))
+
+
+def _print_json_records(records: "pa.Table") -> None:
+    from gridbatch.formats.rendering import json_objects
+
+    names = records.schema.names
+    objects = (json_objects(names, batch.columns, len(batch)) for batch in records.to_batches())
+    lines = ",".join(f"\n  {text}" for texts in objects for text in texts.to_pylist())
+    with escaping_on_a_terminal():
+        print(f"[{lines}\n]", flush=True)
+
+
+def _print_records(records: "pa.Table") -> None:
+    import pyarrow.types as kinds
+
+    from gridbatch.formats.rendering import as_text
+
+    columns = (as_text(column.combine_chunks()).to_pylist() for column in records.columns)
+    number_kinds = (kinds.is_integer, kinds.is_floating, kinds.is_decimal)
+    print_table(
+        records.schema.names,
+        zip(*([_shortened(text or "") for text in column] for column in columns), strict=True),
+        [field.name for field in records.schema if any(is_a(field.type) for is_a in number_kinds)],
+    )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_CELL_CHARACTERS else text[: _MAX_CELL_CHARACTERS - 3] + "..."

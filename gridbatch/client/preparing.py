@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from gridbatch.client.background import in_thread
+from gridbatch.client.pipes import paths_with_pipes_copied
 from gridbatch.client.session import Session
 from gridbatch.formats.opening import open_source
 from gridbatch.formats.source import REJECTS_SCHEMA
@@ -147,7 +148,7 @@ def _read(
         source = node.source
     else:
         source = open_source(
-            node.paths,
+            paths_with_pipes_copied(session, node),
             scratch_dir=session.scratch_dir,
             table_types=table_types,
             keep_rejects=node.rejects_table is not None,

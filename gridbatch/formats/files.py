@@ -65,6 +65,15 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be read: {error}") from error
 
 
+def is_pipe(path: str) -> bool:
+    """Standard input, or anything else that can be read only once."""
+    if path == STANDARD_STREAM:
+        return True
+    location = Location.of(path)
+    with reading(path):
+        return location.s3 is None and location.info().type == fs.FileType.Unknown
+
+
 def find_files(path: str, scratch_dir: Path, compression: str | None) -> list[InputFile]:
     """List the files of one path, folder, glob or pipe, in the order in which they are read."""
     with reading(path):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,12 @@ def open_source(
     format_name = None if format is None else _name_of(format)
     only_compression = {"compression": options.get("compression")}
     compression = parse_options(only_compression, CUSTOM, READ_OPTIONS).compression
-    files = [
-        file for path in _as_list(paths) for file in find_files(path, scratch_dir, compression)
-    ]
+    files: list[InputFile] = []
+    for path in listed_paths(paths):
+        if isinstance(path, InputFile):
+            files.append(replace(path, compression=compression or path.compression))
+        else:
+            files += find_files(path, scratch_dir, compression)
     format_name = format_name or _common_format(files)
     settings = ReadSettings(
         parse_options(options, format_name, READ_OPTIONS),
@@ -72,15 +76,16 @@ def _name_of(format: Any) -> str:
     return CUSTOM
 
 
-def _as_list(paths: Any) -> list[str]:
+def listed_paths(paths: Any) -> list[str | InputFile]:
+    """Files that have been found already can stand among the paths."""
     is_several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
     given = list(paths) if is_several else [paths]
     if not given:
         raise InputError("There is nothing to read: the list of paths is empty.")
     for path in given:
-        if not isinstance(path, str | os.PathLike):
+        if not isinstance(path, str | os.PathLike | InputFile):
             raise UsageError(f"read takes paths, not the {type(path).__name__} {path!r:.80}.")
-    return [os.fspath(path) for path in given]
+    return [path if isinstance(path, InputFile) else os.fspath(path) for path in given]
 
 
 def _common_format(files: Sequence[InputFile]) -> str:

@@ -27,6 +27,7 @@ class Compactor:
         self._runs: dict[str, JobRun] = {}
         self._paused_until: dict[str, float] = {}
         self._starting = asyncio.Lock()
+        self._looking = asyncio.Lock()
 
     async def compact(self, name: str) -> str | None:
         """Return the id of a job that merges all that can be merged, if anything can."""
@@ -42,8 +43,16 @@ class Compactor:
     async def run_for_ever(self) -> None:
         while True:
             await asyncio.sleep(CHECK_SECONDS)
+            await self._compact_due(appends_are_over=False)
+
+    async def finish(self) -> None:
+        """Merge what is due, for a cluster that may never run long enough to get round to it."""
+        await self._compact_due(appends_are_over=True)
+
+    async def _compact_due(self, *, appends_are_over: bool) -> None:
+        async with self._looking:
             try:
-                for name in await self._dfs.compactions_due():
+                for name in await self._dfs.compactions_due(appends_are_over=appends_are_over):
                     if time.monotonic() >= self._paused_until.get(name, 0):
                         await self._compact_in_background(name)
             except GridBatchError as error:

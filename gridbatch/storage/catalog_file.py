@@ -15,6 +15,7 @@ from gridbatch.storage.rows import Change, Row
 
 CATALOG_FILE_NAME = "catalog.sqlite3"
 CATALOG_FORMAT_VERSION = 1
+_JOURNAL_MODE_OFFSET, _NO_LOG = 18, b"\x01"
 _ROW_CLASSES = {row_class.__name__: row_class for row_class in Row.__subclasses__()}
 
 
@@ -24,6 +25,7 @@ class CatalogFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         with self._errors("open"):
+            _discard_foreign_log(path)
             self._database = sqlite3.connect(path)
             try:
                 self._prepare()
@@ -53,6 +55,7 @@ class CatalogFile:
             self._database.execute("VACUUM INTO ?", [str(path)])
             with contextlib.closing(CatalogFile(path)) as copy:
                 copy.write(change)
+                copy._database.execute("PRAGMA journal_mode = DELETE")
             return path.read_bytes()
 
     def close(self) -> None:
@@ -82,6 +85,16 @@ class CatalogFile:
                 yield
         except (sqlite3.Error, ProtocolError, KeyError) as error:
             raise StorageError(f"Cannot {action} the catalog {self._path}: {error}.") from error
+
+
+def _discard_foreign_log(path: Path) -> None:
+    """SQLite would replay a killed name node's log onto a backup put in its catalog's place.
+
+    A backup's header says that it has no write-ahead log, and a catalog in use never says so.
+    """
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        if file.read(_JOURNAL_MODE_OFFSET + 1)[_JOURNAL_MODE_OFFSET:] == _NO_LOG:
+            path.with_name(f"{path.name}-wal").unlink()
 
 
 def _key(row: Row) -> tuple[str, bytes]:

@@ -132,7 +132,7 @@ class ChecksummingFile(io.RawIOBase):
         self._partial_block = b""
         self._file = path.open("xb", buffering=0)
 
-    def write(self, data: bytes) -> int:
+    def write(self, data: bytes) -> int:  # type: ignore[override]
         unwritten = memoryview(data)
         while unwritten:
             unwritten = unwritten[self._file.write(unwritten) :]

@@ -103,8 +103,8 @@ class Dfs:
         """Return what the commit with this id gave, or None if it has not been made."""
         return await self.call(messages.GetOutcome(id))
 
-    async def compactions_due(self) -> list[str]:
-        return await self.call(messages.ListCompactions())
+    async def compactions_due(self, *, appends_are_over: bool = False) -> list[str]:
+        return await self.call(messages.ListCompactions(appends_are_over))
 
     async def plan_compaction(self, name: str, lease_id: str, *, full: bool) -> TableVersion | None:
         """Pin a table, and return it with only the run of segments to merge in each chunk."""

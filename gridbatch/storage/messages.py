@@ -107,7 +107,8 @@ class GetOutcome(Request[tuple[TableVersion, ...] | None]):
 
 @dataclass(frozen=True)
 class ListCompactions(Request[list[str]]):
-    pass
+    appends_are_over: bool
+    """The cluster is about to stop, so no table need wait to see whether more will come."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import dataclasses
 import itertools
 
 from gridbatch.model.errors import DataLossError, StorageError
-from gridbatch.model.tables import Commit, SaveMode
+from gridbatch.model.tables import Commit, SaveMode, Segment
 from gridbatch.storage import commits, messages, rows
 from gridbatch.storage.allotting import Allotter
 from gridbatch.storage.catalog import Catalog, mark_of
@@ -165,17 +165,18 @@ class NameState:
             self.catalog, request, settles=request.lease in self._settling_leases
         )
         added = {row.id for row in change.put if isinstance(row, SegmentRow)}
-        alive = {node.id for node in self.roster.nodes.values() if not node.row.is_dead}
         for table in request.changes:
             for number, chunk in enumerate(table.chunks):
-                if any(
-                    each.id in added and alive.isdisjoint(each.nodes) for each in chunk.segments
-                ):
+                if any(each.id in added and self._is_lost(each) for each in chunk.segments):
                     raise DataLossError(
-                        f"Every worker that held chunk {number} of this write to"
-                        f" {table.target.name!r} died before its commit. Nothing was changed."
+                        f"Every replica of chunk {number} of this write to {table.target.name!r}"
+                        " was damaged, or its worker died, before the commit. Nothing was changed."
                     )
         return change + self.unsaved_layout()
+
+    def _is_lost(self, segment: Segment) -> bool:
+        nodes = map(self.roster.nodes.get, segment.nodes)
+        return not any(n and not n.row.is_dead and segment.id not in n.damaged for n in nodes)
 
     def committed(self, request: Commit, now: float) -> None:
         """Take the writer's word for where the segments are, until the nodes say so themselves."""
@@ -203,7 +204,9 @@ class NameState:
         table = self.catalog.table_named(name)
         return self.leases.hold(lease, table.id, mark_of(self.catalog.chunks(table)))
 
-    def compactions_due(self, now: float) -> list[str]:
+    def compactions_due(self, request: messages.ListCompactions, now: float) -> list[str]:
+        if request.appends_are_over:
+            self._appended_at = dict.fromkeys(self._appended_at, float("-inf"))
         due = []
         for table_id in list(self._appended_at) if self.may_repair else ():
             table = self.catalog.tables.get(table_id)

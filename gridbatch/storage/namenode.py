@@ -30,6 +30,7 @@ DEFAULT_CHUNKS = 64
 DEFAULT_REPLICAS = 3
 _REPORT_WAIT_SECONDS = 3.0
 """For how long after a start an answer that names nodes waits for all of them to report."""
+_EMBEDDED_START_SECONDS = 10.0
 _MAX_TICK_GAP_SECONDS = 1.0
 
 M = TypeVar("M", bound=Message)
@@ -40,7 +41,8 @@ log = logging.getLogger(__name__)
 class NameNode:
     """A default that is given is stored, and one that is not keeps its stored value.
 
-    `inherit_leases=False` is for a cluster whose clients cannot have outlived the last run.
+    `inherit_leases=False` is for an embedded cluster: no client can have outlived the last run,
+    and a worker that does not start along with the name node never will.
     """
 
     def __init__(
@@ -79,6 +81,7 @@ class NameNode:
             self._started_at = self._now()
             if not self._inherit_leases:
                 await self._change(self._state.leases.close_all)
+                self._state.roster.expect_reports_by(self._started_at + _EMBEDDED_START_SECONDS)
             self._endpoint.cluster_id = catalog.cluster.id
             self._add_handlers()
             self._note_reports()
@@ -142,7 +145,7 @@ class NameNode:
         )
         self._answer(messages.ListTables, lambda _: sorted(catalog.listed))
         self._answer(messages.HasTaken, lambda ask: catalog.has_taken(ask.name, ask.commit_id))
-        self._answer(messages.ListCompactions, lambda _: state.compactions_due(now()))
+        self._answer(messages.ListCompactions, lambda ask: state.compactions_due(ask, now()))
         self._answer(messages.Register, self._register)
         self._answer(messages.Heartbeat, lambda beat: state.heartbeat(beat, now()))
         self._answer(messages.Locate, lambda ask: views.whereabouts(state, ask.segment))

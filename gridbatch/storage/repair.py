@@ -28,7 +28,8 @@ class Repair:
         self._arranged_for: dict[str, str | None] | None = None
         self._uncommitted: dict[str, set[str]] = {}
         """By the stamp of their lease."""
-        self._trim_at: dict[str, float] = {}
+        self._trims: dict[str, tuple[list[str], float]] = {}
+        """For a segment with spare replicas: the homes that keep it, and when the spares may go."""
         self._look_again_at: dict[str, float] = {}
         self._wanted_by: dict[str, list[str]] = {}
 
@@ -58,7 +59,7 @@ class Repair:
         else:
             self._plain.forget(segment)
         self._want(segment, [])
-        self._trim_at.pop(segment.id, None)
+        self._trims.pop(segment.id, None)
         self._delete(segment.id, self._nodes_with_files(segment.id))
 
     def lease_ended(self, stamp: str) -> None:
@@ -134,17 +135,22 @@ class Repair:
         spares = self._nodes_with_files(segment.id).difference(homes)
         slot = self.slot_of(segment)
         if not (spares and homes and holders) or missing or (slot and slot.nodes != slot.goal):
-            self._trim_at.pop(segment.id, None)
-            return
-        # Only a node's own recent word that it has a replica lets another be deleted.
-        keepers = [roster.nodes[node] for node in homes]
-        is_safe = all(
-            node.is_responsive(now) and segment.id not in node.claimed for node in keepers
-        )
-        if is_safe and self._trim_at.setdefault(segment.id, now + TRIM_DELAY_SECONDS) <= now:
-            self._delete(segment.id, spares)
+            self._trims.pop(segment.id, None)
         else:
-            self._look_again_at[segment.id] = self._trim_at.get(segment.id, now)
+            self._trim(segment.id, homes, spares, now)
+
+    def _trim(self, segment: str, homes: list[str], spares: set[str], now: float) -> None:
+        if segment not in self._trims or self._trims[segment][0] != homes:
+            self._trims[segment] = homes, now + TRIM_DELAY_SECONDS
+        _, due = self._trims[segment]
+        # Only the word of each home, given after the delay, lets another replica be deleted.
+        if all(
+            node.heard_at >= due and node.is_responsive(now) and segment not in node.claimed
+            for node in (self._roster.nodes[home] for home in homes)
+        ):
+            self._delete(segment, spares)
+        else:
+            self._look_again_at[segment] = due
 
     def _stand_ins(self, segment: SegmentRow, missing: list[str], now: float) -> list[str]:
         """Other nodes to keep up the number of replicas while a home cannot take its own."""

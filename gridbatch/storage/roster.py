@@ -137,6 +137,11 @@ class Roster:
         set_member(self.damaged, segment, node.id, keep=False)
         self.changed_segments.add(segment)
 
+    def expect_reports_by(self, deadline: float) -> None:
+        """Declare a node that has not reported by then dead, however patient one is otherwise."""
+        for node in self.nodes.values():
+            node.heard_at = min(node.heard_at, deadline - self._dead_after_seconds)
+
     def declare_deaths(self, now: float) -> list[NodeRow]:
         silent = [
             node

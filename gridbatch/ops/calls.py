@@ -1,7 +1,7 @@
 """Calling a function on each record, pair or window."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,15 @@ import pyarrow as pa
 
 from gridbatch.model.errors import SchemaError, UsageError
 from gridbatch.ops.batch_results import as_column, is_column
-from gridbatch.ops.batching import gather
+from gridbatch.ops.batching import gather, rebatch
 from gridbatch.ops.buffers import as_flags
 from gridbatch.ops.emitting import Emitter
 from gridbatch.ops.function import Emitted, UserFunction, on_records
 from gridbatch.ops.garbage import collecting_seldom
 from gridbatch.ops.join import unmatched_last
 from gridbatch.ops.origins import CallArguments
-from gridbatch.ops.records import RecordReader, slice_starts
+from gridbatch.ops.records import Columns, RecordReader, slice_starts
+from gridbatch.ops.reused_records import Calls, ReusedRecords
 from gridbatch.ops.stream import AlignedStream, Stream, Workspace
 
 
@@ -37,26 +38,35 @@ def _call_on_batches(function: UserFunction, aligned: AlignedStream, ws: Workspa
 def _call_on_records(function: UserFunction, aligned: AlignedStream, ws: Workspace) -> Emitted:
     origins = CallArguments()
     emitter = Emitter(function, aligned.schemas, origins, ws)
-    readers = list(map(RecordReader, aligned.schemas))
     with collecting_seldom():
-        for group in aligned.groups:
-            sides = list(
-                zip(readers, group.batches, group.present or [None] * len(readers), strict=True)
-            )
-            starts = slice_starts(len(group.batches[0]), aligned.schemas)
-            for start in starts:
-                origins.arguments, arguments = [], []
-                for reader, batch, present in sides:
-                    columns, records = reader.read(batch.slice(start, starts.step))
-                    if present is not None:
-                        for row in np.flatnonzero(
-                            ~as_flags(present.slice(start, starts.step))
-                        ).tolist():
-                            records[row] = None
-                    origins.arguments.append(columns)
-                    arguments.append(records)
-                yield from emitter.call(zip(*arguments, strict=True))
-                yield from emitter.flush()
+        for origins.arguments, calls in record_calls(function, aligned):
+            yield from emitter.call(calls)
+            yield from emitter.flush()
+
+
+def record_calls(
+    function: UserFunction, aligned: AlignedStream
+) -> Iterator[tuple[Sequence[Columns], Calls]]:
+    """Give a slice of each argument at a time, with the records for each of its calls."""
+    readers = list(map(RecordReader, aligned.schemas))
+    reused = ReusedRecords(function.fn, aligned.schemas)
+    for group in aligned.groups:
+        starts = slice_starts(len(group.batches[0]), aligned.schemas)
+        for start in starts:
+            slices = [
+                Columns(batch.slice(start, starts.step), reader)
+                for batch, reader in zip(group.batches, readers, strict=True)
+            ]
+            if group.present is None and (calls := reused.calls(slices)):
+                yield slices, calls
+                continue
+            arguments = [columns.reader.records(columns) for columns in slices]
+            for records, present in zip(arguments, group.present or (), strict=False):
+                if present is not None:
+                    is_missing = ~as_flags(present.slice(start, starts.step))
+                    for row in np.flatnonzero(is_missing).tolist():
+                        records[row] = None
+            yield slices, zip(*arguments, strict=True)
 
 
 def filter_with(function: UserFunction, stream: Stream, ws: Workspace) -> Stream:
@@ -67,26 +77,23 @@ def filter_with(function: UserFunction, stream: Stream, ws: Workspace) -> Stream
             " async."
         )
     keep = _filter_batches if function.batch else _filter_records
-    return Stream(stream.schema, filter(len, keep(function, stream, ws)))
+    return Stream(stream.schema, rebatch(keep(function, stream, ws), ws.batch_bytes))
 
 
 def _filter_records(
     function: UserFunction, stream: Stream, ws: Workspace
 ) -> Iterator[pa.RecordBatch]:
-    fn, reader = function.prepare(ws), RecordReader(stream.schema)
+    fn = function.prepare(ws)
     with collecting_seldom():
-        for batch in stream.batches:
+        for (columns,), calls in record_calls(function, AlignedStream.of(stream)):
             kept = []
-            starts = slice_starts(len(batch), [stream.schema])
-            for start in starts:
-                _, records = reader.read(batch.slice(start, starts.step))
-                for row, record in enumerate(records, start):
-                    try:
-                        if fn(record):
-                            kept.append(row)
-                    except BaseException as error:
-                        raise function.failure(error, on_records([record])) from error
-            yield gather(batch, np.array(kept, np.int64))
+            for row, (record,) in enumerate(calls):
+                try:
+                    if fn(record):
+                        kept.append(row)
+                except BaseException as error:
+                    raise function.failure(error, on_records([record])) from error
+            yield gather(columns.batch, np.array(kept, np.int64))
 
 
 def _filter_batches(

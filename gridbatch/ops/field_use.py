@@ -26,6 +26,14 @@ def fields_read(fn: object, num_arguments: int) -> tuple[frozenset[str] | None, 
     return tuple(_uses(code, name) for name in code.co_varnames[skipped : skipped + num_arguments])
 
 
+def can_keep_arguments(fn: object) -> bool:
+    """Whether a closure made by `fn` could still read one of its arguments after the call."""
+    code, skipped = _code_of(fn)
+    return code is None or not set(code.co_cellvars).isdisjoint(
+        code.co_varnames[skipped : code.co_argcount]
+    )
+
+
 def _code_of(fn: object) -> tuple[CodeType | None, int]:
     """The code that a call runs, and how many parameters come before the records."""
     if isinstance(fn, FunctionType):

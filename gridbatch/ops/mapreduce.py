@@ -12,15 +12,15 @@ from gridbatch.ops.arrays import to_array
 from gridbatch.ops.batching import gather
 from gridbatch.ops.buffers import Numbers
 from gridbatch.ops.building import Pacer, batch_of
+from gridbatch.ops.calls import record_calls
 from gridbatch.ops.function import Emitted, UserFunction, on_key, on_records
 from gridbatch.ops.garbage import collecting_seldom
 from gridbatch.ops.key_groups import KeyGroups
 from gridbatch.ops.keys import key_values
 from gridbatch.ops.pair_combiner import Combiner
 from gridbatch.ops.pairs import KEY, add_values, decode_values, encode_keys, key_fields
-from gridbatch.ops.records import RecordReader, slice_starts
 from gridbatch.ops.schemas import conform
-from gridbatch.ops.stream import Stream, Workspace
+from gridbatch.ops.stream import AlignedStream, Stream, Workspace
 
 __all__ = ["key_fields", "map_pairs", "reduce_pairs"]
 
@@ -53,26 +53,24 @@ def _mapped(
     mapper: UserFunction, stream: Stream, pacer: Pacer, ws: Workspace
 ) -> Iterator[list[Any]]:
     """The mapper's pairs, in lists of the length that `pacer` asks for."""
-    fn, reader = mapper.prepare(ws), RecordReader(stream.schema)
+    fn = mapper.prepare(ws)
     pairs: list[Any] = []
-    for batch in stream.batches:
-        starts = slice_starts(len(batch), [stream.schema])
-        for start in starts:
-            for record in reader.read(batch.slice(start, starts.step))[1]:
-                more = None
-                while True:
-                    try:
-                        if more is None:
-                            more = fn(record)
-                            if type(more) is not GeneratorType:
-                                more = _several(more)
-                        pairs += itertools.islice(more, pacer.limit - len(pairs))
-                    except BaseException as error:
-                        raise mapper.failure(error, on_records([record])) from error
-                    if len(pairs) < pacer.limit:
-                        break
-                    yield _checked(mapper, pairs)
-                    pairs = []
+    for _, calls in record_calls(mapper, AlignedStream.of(stream)):
+        for (record,) in calls:
+            more = None
+            while True:
+                try:
+                    if more is None:
+                        more = fn(record)
+                        if type(more) is not GeneratorType:
+                            more = _several(more)
+                    pairs += itertools.islice(more, pacer.limit - len(pairs))
+                except BaseException as error:
+                    raise mapper.failure(error, on_records([record])) from error
+                if len(pairs) < pacer.limit:
+                    break
+                yield _checked(mapper, pairs)
+                pairs = []
     if pairs:
         yield _checked(mapper, pairs)
 

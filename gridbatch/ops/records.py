@@ -216,11 +216,15 @@ class RecordReader:
         return to_python(column)
 
     def read(self, batch: pa.RecordBatch) -> tuple[Columns, list[Any]]:
-        columns, count = Columns(batch, self), len(batch)
+        columns = Columns(batch, self)
+        return columns, self.records(columns)
+
+    def records(self, columns: Columns) -> list[Any]:
+        count = len(columns.batch)
         if "keys" in self.types:
             rows = zip(*map(columns.__getitem__, self.types), strict=True)
             values = map(dict, map(zip, itertools.repeat(self.types), rows))
-            return columns, list(map(loose_record, values, itertools.repeat(self.types)))
+            return list(map(loose_record, values, itertools.repeat(self.types)))
         filled: dict[str, Any] = {}
         for name in sorted(self.fields_in_use):
             # A value that Python cannot hold is an error only if its field is read after all.
@@ -233,7 +237,7 @@ class RecordReader:
         for name, column in filled.items():
             fill = getattr(record_class, name).__set__
             deque(itertools.starmap(fill, zip(records, column, strict=False)), maxlen=0)
-        return columns, records
+        return records
 
 
 def slice_starts(num_records: int, schemas: Sequence[pa.Schema]) -> range:

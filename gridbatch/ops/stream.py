@@ -32,6 +32,11 @@ class AlignedStream:
     schemas: tuple[pa.Schema, ...]
     groups: Iterator[Aligned]
 
+    @classmethod
+    def of(cls, stream: Stream) -> "AlignedStream":
+        """Each record as the one argument of a call."""
+        return cls((stream.schema,), (Aligned((batch,)) for batch in stream.batches))
+
 
 @dataclass(frozen=True)
 class Workspace:

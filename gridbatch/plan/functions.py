@@ -12,12 +12,12 @@ from gridbatch.ops.calls import call_each, filter_with
 from gridbatch.ops.distribute import check_layout
 from gridbatch.ops.field_use import fields_read
 from gridbatch.ops.function import Emitted, UserFunction
-from gridbatch.ops.stream import Aligned, AlignedStream, Stream
+from gridbatch.ops.stream import AlignedStream, Stream
 from gridbatch.plan.exchange import after_pause, layout_router, sort_chunks
 from gridbatch.plan.flow import Arrangement, Demand, Flow
 from gridbatch.plan.settling import RawWriter, Unified, settled_reader
 from gridbatch.plan.stages import StageReads
-from gridbatch.plan.task import Fields, Sink, Step, Task
+from gridbatch.plan.task import Fields, Sink, Step, Task, prune
 
 Flows = tuple[Flow, ...]
 AlignedStep = Callable[[Task], AlignedStream]
@@ -53,7 +53,7 @@ class Call:
 def map_records(call: Call, flow: Flow) -> Flows:
     def build(demand: Demand) -> AlignedStep:
         (fields,) = call.arguments_read(demand, 1)
-        return partial(_singly, flow.build(demand.just(fields)))
+        return partial(_singly, flow.build(demand.just(fields)), fields)
 
     return call_on_aligned(call, flow, build)
 
@@ -122,9 +122,8 @@ def _indexed_like(known: Arrangement, output: Flow, operator: str, reorders: boo
     )
 
 
-def _singly(source: Step, task: Task) -> AlignedStream:
-    stream = source(task)
-    return AlignedStream((stream.schema,), (Aligned((batch,)) for batch in stream.batches))
+def _singly(source: Step, fields: Fields, task: Task) -> AlignedStream:
+    return AlignedStream.of(prune(source(task), fields))
 
 
 def _call(source: AlignedStep, function: UserFunction, task: Task) -> Emission:

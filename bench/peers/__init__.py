@@ -1,0 +1,1 @@
+"""gridbatch against Spark, Dask, DuckDB and Polars, on the same files and two cores."""

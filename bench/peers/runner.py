@@ -1,0 +1,53 @@
+"""Runs one engine's jobs in its own process: `python -m bench.peers.runner ENGINE FOLDER JOB...`
+
+An engine is a class `Engine` in the module `on_ENGINE`, with a method for each job that it can do.
+A job returns its answer, or a function that fetches the answer once the clock has stopped.
+"""
+
+import hashlib
+import importlib
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bench.peers.inputs import Inputs
+
+_MOST_RUNS = 3
+_NO_RERUN_AFTER_SECONDS = 8
+
+
+def result_path(folder: Path, engine: str) -> Path:
+    return folder / f"{engine}.json"
+
+
+def _measure(job: Callable[[], Any]) -> dict[str, Any]:
+    seconds: list[float] = []
+    while len(seconds) < _MOST_RUNS and sum(seconds) < _NO_RERUN_AFTER_SECONDS:
+        began = time.perf_counter()
+        answer = job()
+        seconds.append(time.perf_counter() - began)
+    return {"seconds": min(seconds), "answer": _digest(answer() if callable(answer) else answer)}
+
+
+def _digest(answer: int | list[Any]) -> str:
+    if not isinstance(answer, list):
+        return str(int(answer))
+    return f"{len(answer)} items, {hashlib.sha256(repr(answer).encode()).hexdigest()[:12]}"
+
+
+def main(name: str, folder: str, *jobs: str) -> None:
+    inputs = Inputs(Path(folder))
+    engine = importlib.import_module(f"bench.peers.on_{name}").Engine(inputs, Path(folder, name))
+    try:
+        assert engine.tiny() == 3
+        results = {job: _measure(getattr(engine, job)) for job in jobs if hasattr(engine, job)}
+    finally:
+        engine.stop()
+    result_path(inputs.folder, name).write_text(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -12,13 +12,15 @@ from typing import Annotated, Any
 
 import typer
 
+from gridbatch.cli.terminal import printable
 from gridbatch.model.errors import GridBatchError, UsageError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="A stored table.")]
 
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
-_KEYWORD = re.compile(rf"(?<!\S)([a-z_]+)=(True|False|{_QUOTED}|(?=[\s.,:;)]|$))")
+_KEYWORD = re.compile(rf"(?<!\S)([a-z_]+)=(True|False|{_QUOTED}|(?=[\s.,:;)]|$)|[\[{{])")
+_LISTED_OPTION = re.compile(r"(?<=There is no option )'\w+'|(?<=The options are: )[\w, ]+")
 
 
 def client_command(function: Callable[..., None]) -> Callable[..., None]:
@@ -38,7 +40,7 @@ def client_command(function: Callable[..., None]) -> Callable[..., None]:
         try:
             function(**given)
         except UsageError as error:
-            context.fail(str(error))
+            context.fail(printable(str(error), keep="\n"))
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     flags = [inspect.Parameter("context", keyword, annotation=typer.Context)]
@@ -65,11 +67,16 @@ def errors_naming(flags: Mapping[str, str]) -> Iterator[None]:
             return flag.replace("--", "--no-")
         if value in ("True", ""):
             return flag
+        if value in "[{":
+            return f"{flag} {value}"
         text = ast.literal_eval(value)
         return f"{flag} {shlex.quote(text) if text.isprintable() else value}"
+
+    def respell_list(match: re.Match[str]) -> str:
+        return ", ".join(flags.get(name, name) for name in match[0].strip("'").split(", "))
 
     try:
         yield
     except GridBatchError as error:
-        error.args = (_KEYWORD.sub(respell, str(error)),)
+        error.args = (_LISTED_OPTION.sub(respell_list, _KEYWORD.sub(respell, str(error))),)
         raise

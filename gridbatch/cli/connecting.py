@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from gridbatch.cli.command import flag_of
 from gridbatch.cli.parsing import checked_address, parsed_option
 from gridbatch.cluster.node_options import DEFAULT_MASTER
 from gridbatch.model.errors import UsageError
@@ -68,7 +69,7 @@ class Connection:
             if self.master and given.get(name):
                 origin = "--address" if self.address else "GRIDBATCH_ADDRESS"
                 raise UsageError(
-                    f"--{name.replace('_', '-')} is for work without a cluster, but {origin} names"
+                    f"{flag_of(name)} is for work without a cluster, but {origin} names"
                     f" the one at {self.master}."
                 )
         return {"token": find_token(token_file=given.pop("token_file")), **given}
@@ -105,6 +106,12 @@ def whereabouts(grid: "Grid") -> str:
     return f"at {settings.address}" if settings.address else f"in {settings.data_dir}"
 
 
+def records_made(grid: "Grid") -> int:
+    """Count what the latest job wrote or saved, its rejects included."""
+    assert grid.last_job is not None
+    return grid.last_job.records
+
+
 def ask_name_node(grid: "Grid", request: Callable[["Dfs"], Coroutine[Any, Any, T]]) -> T:
-    """Make one of the administrator's requests, which `Grid` does not offer."""
+    """Make a request that `Grid` does not offer."""
     return grid._background.block(request(grid._session.dfs))

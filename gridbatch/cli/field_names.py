@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from gridbatch.model.errors import SchemaError, UsageError, unknown_field
 
+FIELDS = "FIELD[,FIELD...]"
+
 
 def _without_case(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()

@@ -5,18 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gridbatch.cli.command import AsJson, client_command
-from gridbatch.cli.connecting import JobConnection
-from gridbatch.cli.field_names import match_fields
+from gridbatch.cli.connecting import JobConnection, ask_name_node, records_made
+from gridbatch.cli.field_names import FIELDS, match_fields
 from gridbatch.cli.read_flags import FILES_HELP, READ_FLAGS, ReadFlags
+from gridbatch.cli.tables import table_facts
 from gridbatch.cli.terminal import counted, print_json, remark, say
-from gridbatch.cli.write_flags import STANDARD_OUTPUT, OutputFlags
-from gridbatch.model.errors import ConflictError, UsageError
+from gridbatch.cli.write_flags import STANDARD_OUTPUT, OutputFlags, report_written
+from gridbatch.model.errors import ConflictError, TableExistsError, UsageError
 
 if TYPE_CHECKING:
     from gridbatch.client.table_actions import TableDescription
-    from gridbatch.sync import Grid, Table
-
-FIELDS = "FIELD[,FIELD...]"
 
 commands = typer.Typer()
 
@@ -25,7 +23,7 @@ commands = typer.Typer()
 @client_command
 def duplicates(
     *,
-    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help=FILES_HELP)] = None,
+    files: Annotated[list[str] | None, typer.Argument(metavar="FILE", help=FILES_HELP)] = None,
     by: Annotated[list[str], typer.Option(metavar=FIELDS, help="The fields that make the key.")],
     table: Annotated[
         str | None, typer.Option(metavar="NAME", help="Search a stored table, not files.")
@@ -56,38 +54,30 @@ def duplicates(
     """
     from gridbatch.cli.inputs import opened
 
-    def find(grid: "Grid", source: "Table", keys: list[str]) -> None:
-        writing.write(source.duplicates(keys), output)
-        report_written(grid, output)
-
     if bool(files) == (table is not None):
         raise UsageError("Give either files or --table NAME.")
     writing.check(output)
-    if table is not None:
-        for name in reading.given():
-            raise UsageError(f"{READ_FLAGS[name]} is for reading files, not for --table.")
+    if table is None:
+        with opened(files or (), reading) as source:
+            keys = source.match(by, "--by")
+            with connection.open(uses_tables=reading.rejects is not None) as grid:
+                writing.write(source.read(grid).duplicates(keys), output)
+                report_written(records_made(grid) - source.report_rejects(grid), output)
+    elif given := reading.given():
+        raise UsageError(f"{READ_FLAGS[min(given)]} is for reading files, not for --table.")
+    else:
         with connection.open() as grid:
             stored = grid.snapshot(table)
-            find(grid, stored, match_fields(by, stored.describe().schema.names, "--by"))
-        return
-    with (
-        opened(files or (), reading) as source,
-        connection.open(uses_tables=reading.rejects is not None) as grid,
-    ):
-        find(grid, source.read(grid), source.match(by, "--by"))
-        source.count_rejects(grid)
-
-
-def report_written(grid: "Grid", path: str) -> None:
-    if path != STANDARD_OUTPUT:
-        remark(f"Wrote {path}.")
+            keys = match_fields(by, stored.describe().schema.names, "--by")
+            writing.write(stored.duplicates(keys), output)
+            report_written(records_made(grid), output)
 
 
 @commands.command()
 @client_command
 def load(
     *,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help=FILES_HELP)],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help=FILES_HELP)],
     table: Annotated[str, typer.Option(metavar="NAME", help="The table to store them in.")],
     index: Annotated[
         list[str] | None, typer.Option(metavar=FIELDS, help="Partition and sort by this key.")
@@ -126,32 +116,42 @@ def load(
       zcat old.csv.gz | gridbatch load - --table old --type zip=string
     """
     from gridbatch.cli.inputs import opened
-    from gridbatch.cli.tables import table_facts
 
     if append and replace:
         raise UsageError("Give --append or --replace, not both.")
     if order_by and not index:
         raise UsageError("--order-by sorts the records within each key, so it needs --index.")
     with opened(files, reading) as source, connection.open() as grid:
-        records = source.read(grid)
         keys = source.match(index or (), "--index")
         order = [name for name in source.match(order_by or (), "--order-by") if name not in keys]
-        before = grid.table(table).describe() if table in grid.tables() else None
-        if append and before:
-            _check_layout(before, keys, order, chunks)
+        records = source.read(grid)
+        present = grid.table(table).describe() if table in grid.tables() else None
+        if present and commit_id and ask_name_node(grid, lambda d: d.has_taken(table, commit_id)):
+            remark(f"{table!r} has already taken the commit id {commit_id!r}, so it is unchanged.")
+            return _report_load(present, 0, 0, as_json)
+        if present and not (append or replace):
+            raise TableExistsError(
+                f"The table {table!r} already exists. Give --append or --replace."
+            )
+        if present and append:
+            _check_layout(present, keys, order, chunks)
         elif keys:
             records = records.distribute(keys, order_by=order, chunks=chunks)
         elif chunks:
             records = records.rechunk(chunks)
         mode = "append" if append else "replace" if replace else "create"
-        saved = records.save(table, mode=mode, commit_id=commit_id, replicas=replicas).describe()
-        rejected = source.count_rejects(grid)
-    added = saved.num_records - (before.num_records if append and before else 0)
+        saved = records.save(table, mode=mode, commit_id=commit_id, replicas=replicas)
+        rejected = source.report_rejects(grid)
+        _report_load(saved.describe(), records_made(grid) - rejected, rejected, as_json)
+
+
+def _report_load(table: "TableDescription", loaded: int, rejected: int, as_json: bool) -> None:
     if as_json:
-        print_json(table_facts(saved) | {"records_loaded": added, "rows_rejected": rejected})
-    else:
-        indexed = f", indexed by {', '.join(saved.index)}" if saved.index else ""
-        say(f"Loaded {counted(added, 'record')} into {table!r}{indexed}.")
+        print_json(table_facts(table) | {"records_loaded": loaded, "rows_rejected": rejected})
+        return
+    indexed = f", indexed by {', '.join(table.index)}" if table.index else ""
+    total = "" if loaded == table.num_records else f" It has {table.num_records:,} in all."
+    say(f"Loaded {counted(loaded, 'record')} into {table.name!r}{indexed}.{total}")
 
 
 def _check_layout(

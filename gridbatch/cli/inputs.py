@@ -1,68 +1,82 @@
 """The files named on a command line, as a table."""
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from gridbatch.cli.command import errors_naming
 from gridbatch.cli.field_names import match_field, match_fields
 from gridbatch.cli.read_flags import READ_FLAGS, ReadFlags
 from gridbatch.cli.terminal import counted, remark
+from gridbatch.formats.files import find_files
 from gridbatch.formats.opening import open_source
 from gridbatch.model.errors import UsageError
+from gridbatch.model.units import MIB
 from gridbatch.sync import Grid, Table
 
 
 @contextlib.contextmanager
 def opened(paths: Sequence[str], flags: ReadFlags) -> Iterator["Input"]:
+    """Call it before connecting: the command that feeds a pipe may hold the same data folder."""
     with errors_naming(READ_FLAGS), tempfile.TemporaryDirectory(prefix="gridbatch-") as scratch:
         yield Input(paths, flags, Path(scratch))
 
 
 class Input:
     def __init__(self, paths: Sequence[str], flags: ReadFlags, scratch_dir: Path) -> None:
-        self._flags = flags
-        self._options = flags.given()
-        for name in ("types", "date_format", "rejects"):
-            self._options.pop(name, None)
+        options = flags.given()
+        self._rejects: str | None = options.pop("rejects", None)
+        types, date_formats = options.pop("types", ()), options.pop("date_format", ())
         if flags.names is not None:
-            self._options["names"] = [name.strip() for name in flags.names.split(",")]
-        self._files = list(paths)
-        self._known = None
-        if "-" not in paths:
-            self._known = open_source(self._files, scratch_dir=scratch_dir, **self._options).fields
+            options["names"] = [name.strip() for name in flags.names.split(",")]
+        self._files = [file for path in paths for file in find_files(path, scratch_dir, None)]
+        self._source = open_source(
+            self._files, scratch_dir=scratch_dir, keep_rejects=self._rejects is not None, **options
+        )
+        options["types"] = self._by_field(types, "--type", "TYPE")
+        if len(date_formats) == 1 and "=" not in date_formats[0]:
+            options["date_format"] = date_formats[0]
+        elif date_formats:
+            options["date_format"] = self._by_field(date_formats, "--date-format", "FORMAT")
+        self._options = options
 
     def match(self, typed: Sequence[str], flag: str) -> list[str]:
-        fields = self._known or [part.strip() for value in typed for part in value.split(",")]
-        return match_fields(typed, fields, flag)
+        parts = [part.strip() for value in typed for part in value.split(",")]
+        return match_fields(typed, self._fields(parts), flag)
 
     def read(self, grid: Grid) -> Table:
-        flags = self._flags
-        options = dict(self._options)
-        if formats := flags.date_format:
-            is_for_all = len(formats) == 1 and "=" not in formats[0]
-            options["date_format"] = (
-                formats[0] if is_for_all else self._by_field(formats, "--date-format", "FORMAT")
-            )
-        types = self._by_field(flags.types or (), "--type", "TYPE")
-        return grid.read(self._files, types=types, rejects=flags.rejects, **options)
+        return grid.read(self._files, rejects=self._rejects, **self._options)
 
-    def count_rejects(self, grid: Grid) -> int:
-        """After the job, tell the user if any rows were left out."""
-        name = self._flags.rejects
-        number = 0 if name is None else grid.table(name).describe().num_records
+    def report_rejects(self, grid: Grid) -> int:
+        """After the job, tell the user if any rows were left out, and return their number."""
+        number = 0 if self._rejects is None else grid.table(self._rejects).describe().num_records
         if number:
-            remark(f"Left out {counted(number, 'bad row')}: see the table {name!r}.")
+            remark(f"Left out {counted(number, 'bad row')}: see the table {self._rejects!r}.")
         return number
 
+    def _fields(self, typed: Sequence[str]) -> Sequence[str]:
+        """JSON Lines has no header, so read until each typed name has been seen, or to the end."""
+        source = self._source
+        if source.fields is not None or not typed:
+            return source.fields or typed
+        seen: dict[str, None] = {}
+        for split in source.splits(sys.maxsize):
+            for batch in source.read(split, None, MIB):
+                seen |= dict.fromkeys(batch.schema.names)
+                if seen.keys() >= set(typed):
+                    return list(seen)
+        return list(seen or typed)
+
     def _by_field(self, settings: Sequence[str], flag: str, what: str) -> dict[str, str]:
-        values = {}
+        values: dict[str, str] = {}
         for setting in settings:
-            typed, equals, value = setting.partition("=")
-            if not equals:
+            typed, equals, value = map(str.strip, setting.partition("="))
+            if not (typed and equals):
                 raise UsageError(f"{flag} takes FIELD={what}, not {setting!r}.")
-            values[match_field(typed, self._known or [typed], flag)] = value.strip()
+            name = match_field(typed, self._fields([typed]), flag)
+            if name in values:
+                raise UsageError(f"{flag} names {name!r} twice.")
+            values[name] = value
         return values

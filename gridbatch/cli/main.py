@@ -3,6 +3,7 @@
 Every command's module is loaded for `--help`, so each imports what is slow inside its functions.
 """
 
+import signal
 import sys
 from typing import Annotated
 
@@ -43,7 +44,10 @@ def _options(
 
 
 def main() -> None:
+    # Like Ctrl-C, SIGTERM must unwind, so that the job is cancelled and no half export is left.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="gridbatch")
-    except GridBatchError as error:
+    except (GridBatchError, OSError) as error:
         sys.exit(printable(f"Error: {error}", keep="\n"))

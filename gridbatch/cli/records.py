@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gridbatch.cli.command import AsJson, TableName, client_command
-from gridbatch.cli.connecting import Connection
-from gridbatch.cli.field_names import match_fields
-from gridbatch.cli.files import FIELDS, report_written
+from gridbatch.cli.connecting import Connection, records_made
+from gridbatch.cli.field_names import FIELDS, match_fields
 from gridbatch.cli.terminal import escaping_on_a_terminal, print_table
-from gridbatch.cli.write_flags import STANDARD_OUTPUT, WriteFlags
+from gridbatch.cli.write_flags import STANDARD_OUTPUT, WriteFlags, report_written
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,7 +29,7 @@ commands = typer.Typer()
 def cat(
     *, table: TableName, fields: Fields = None, writing: WriteFlags, connection: Connection
 ) -> None:
-    """Print a table's records, as CSV unless --format says otherwise.
+    """Print a table's records, by default as CSV.
 
     \b
     Examples:
@@ -96,7 +95,7 @@ def _write(
     writing.check(path)
     with connection.open() as grid:
         writing.write(_selected(grid, name, fields), path)
-        report_written(grid, path)
+        report_written(records_made(grid), path)
 
 
 def _selected(grid: "Grid", name: str, fields: list[str] | None) -> "Table":

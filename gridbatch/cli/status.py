@@ -17,17 +17,7 @@ if TYPE_CHECKING:
 
 WAIT_SECONDS = 60
 _POLL_SECONDS = 0.1
-_HEADINGS = (
-    "worker",
-    "address",
-    "state",
-    "rack",
-    "tasks",
-    "memory",
-    "disk free",
-    "sent",
-    "received",
-)
+_NUMBERS = ("tasks", "memory", "disk free", "sent", "received")
 
 commands = typer.Typer()
 
@@ -77,31 +67,33 @@ def status(
             }
         )
         return
-    tables = f"{num_tables:,} {whereabouts(grid)}"
     if connection.master:
-        dead = f", {len(cluster.dead_workers)} dead" if cluster.dead_workers else ""
         facts = {
             "master": connection.master,
             "name node": cluster.namenode_address,
-            "workers": f"{len(cluster.workers)} live{dead}",
+            "workers": f"{len(cluster.workers)} live, {len(cluster.dead_workers)} dead",
             "jobs": f"{num_jobs} running",
             "tables": f"{num_tables:,}",
         }
     else:
         hint = f"none named, so commands run on this machine (try --address {DEFAULT_MASTER})"
-        facts = {"cluster": hint, "tables": tables}
+        facts = {"cluster": hint, "tables": f"{num_tables:,} {whereabouts(grid)}"}
     print_facts(facts | ({"PROBLEM": problem} if problem else {}))
     rows = [_row(w, "draining" if w.id in draining else "live") for w in cluster.workers]
-    rows += [_row(w, "dead")[:4] + ("",) * 5 for w in cluster.dead_workers]
+    rows += [_row(worker, "dead") for worker in cluster.dead_workers]
     if rows and connection.master:
         say()
-        print_table(_HEADINGS, rows, numbers=_HEADINGS[4:])
+        print_table(("worker", "address", "state", "rack", *_NUMBERS), rows, _NUMBERS)
 
 
-def _row(worker: "WorkerStatus", state: str) -> tuple[str, ...]:
-    sizes = (worker.memory_bytes, worker.disk_free_bytes, worker.bytes_sent, worker.bytes_received)
-    tasks = f"{worker.tasks_running}/{worker.slots}"
-    return worker.id, worker.address, state, worker.rack or "", tasks, *map(format_bytes, sizes)
+def _row(worker: "WorkerStatus", state: str) -> list[str]:
+    load = [
+        f"{worker.tasks_running}/{worker.slots}",
+        f"{format_bytes(worker.memory_used_bytes)} of {format_bytes(worker.memory_bytes)}",
+        *map(format_bytes, (worker.disk_free_bytes, worker.bytes_sent, worker.bytes_received)),
+    ]
+    shown = ["" if state == "dead" else cell for cell in load]
+    return [worker.id, worker.address, state, worker.rack or "", *shown]
 
 
 async def _wait_for_workers(connection: Connection, wanted: int) -> None:

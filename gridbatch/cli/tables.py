@@ -90,7 +90,7 @@ def table_facts(table: "TableDescription") -> dict[str, Any]:
 @client_command
 def rm(
     *,
-    tables: Annotated[list[str], typer.Argument(metavar="TABLE...", help="Stored tables.")],
+    tables: Annotated[list[str], typer.Argument(metavar="TABLE", help="Stored tables.")],
     connection: Connection,
 ) -> None:
     """Remove tables. Jobs that are reading one keep their version.

@@ -1,5 +1,6 @@
 """The flags of commands that write records, and the writing."""
 
+import os
 import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gridbatch.cli.command import errors_naming, flag_of
-from gridbatch.cli.terminal import escaping_on_a_terminal
+from gridbatch.cli.terminal import counted, escaping_on_a_terminal, remark
 from gridbatch.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -76,6 +77,12 @@ class OutputFlags(Writing):
     output_compression: _Compression = None
     output_delimiter: _Delimiter = None
     output_header: _Header = None
+
+
+def report_written(num_records: int, path: str) -> None:
+    if path != STANDARD_OUTPUT:
+        place = f"the folder {path}" if os.path.isdir(path) else path
+        remark(f"Wrote {counted(num_records, 'record')} to {place}.")
 
 
 def _option_of(field_name: str) -> str:

@@ -40,26 +40,33 @@ def scan_batches(
     num_records: int, key_kind: str = "digits", seed: int = 0
 ) -> Iterator[pa.RecordBatch]:
     for positions in _positions(num_records):
-        items = _scanned_items(positions, num_records, seed)
-        seconds = FIRST_SCAN_SECONDS + positions // 50 + _draw(positions, seed, "delay", 30)
-        yield pa.record_batch(
-            {
-                "barcode": _barcodes(items, key_kind, seed),
-                "container": _code("CT-", items // ITEMS_PER_CONTAINER, 8),
-                "scanned_at": pa.array(seconds, pa.timestamp("s")),
-                "station": _pick(STATIONS, positions, seed, "station"),
-                "weight": _weights(items, seed),
-                "event": _pick(EVENTS, positions, seed, "event"),
-                "device": _code("SCN-", _draw(positions, seed, "device", 4000) * 2477, 7),
-                "badge": _code("B", _draw(positions, seed, "badge", 900) * 97, 5),
-                "order_id": _code("ORD-", _draw(items, seed, "order", 10**12), 12),
-                "customer": _code("CU-", _draw(items, seed, "customer", 10**6), 8),
-                "origin": _pick(CITIES, items, seed, "origin"),
-                "destination": _pick(CITIES, items, seed, "destination"),
-                "postcode": _code("PC", _draw(items, seed, "postcode", 10**5), 5),
-                "service": _pick(SERVICES, items, seed, "service"),
-            }
-        )
+        yield scans_at(positions, num_records, key_kind, seed)
+
+
+def scans_at(
+    positions: np.ndarray, num_records: int, key_kind: str = "digits", seed: int = 0
+) -> pa.RecordBatch:
+    """Any part of the `num_records` scans, so that each worker can make its own."""
+    items = _scanned_items(positions, num_records, seed)
+    seconds = FIRST_SCAN_SECONDS + positions // 50 + _draw(positions, seed, "delay", 30)
+    return pa.record_batch(
+        {
+            "barcode": _barcodes(items, key_kind, seed),
+            "container": _code("CT-", items // ITEMS_PER_CONTAINER, 8),
+            "scanned_at": pa.array(seconds, pa.timestamp("s")),
+            "station": _pick(STATIONS, positions, seed, "station"),
+            "weight": _weights(items, seed),
+            "event": _pick(EVENTS, positions, seed, "event"),
+            "device": _code("SCN-", _draw(positions, seed, "device", 4000) * 2477, 7),
+            "badge": _code("B", _draw(positions, seed, "badge", 900) * 97, 5),
+            "order_id": _code("ORD-", _draw(items, seed, "order", 10**12), 12),
+            "customer": _code("CU-", _draw(items, seed, "customer", 10**6), 8),
+            "origin": _pick(CITIES, items, seed, "origin"),
+            "destination": _pick(CITIES, items, seed, "destination"),
+            "postcode": _code("PC", _draw(items, seed, "postcode", 10**5), 5),
+            "service": _pick(SERVICES, items, seed, "service"),
+        }
+    )
 
 
 def manifest_batches(

@@ -100,13 +100,13 @@ class Grid(GridCore[Table]):
         return Writer(self._session, name, commit_id, replicas)
 
     def close(self) -> None:
-        self._session.close_now()
+        self._session.close_now(went_well=True)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, error_class: type[BaseException] | None, *details: object) -> None:
+        self._session.close_now(went_well=error_class is None)
 
 
 @with_settings
@@ -116,6 +116,6 @@ def connect(settings: Settings) -> Grid:
     try:
         session.start().block(session.open())
     except BaseException:
-        session.close_now()
+        session.close_now(went_well=False)
         raise
     return Grid(session)

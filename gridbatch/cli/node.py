@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated
 
@@ -171,6 +172,15 @@ def node(
     credentials = Credentials(find_token(token_file=token_file), tls)
     log_to_stderr(role, log_level.upper())
     log = logging.getLogger(__name__)
+
+    @contextlib.asynccontextmanager
+    async def page(address: str) -> AsyncIterator[None]:
+        from gridbatch.dashboard.server import serving_page
+
+        async with serving_page(http or DEFAULT_HTTP, address, credentials) as link:
+            log.info("The status page is at %s", link)
+            yield
+
     with (
         contextlib.nullcontext(data_dir) if data_dir else claim_node_dir(NODES_FOLDER, role) as path
     ):
@@ -185,7 +195,6 @@ def node(
             replicas=replicas,
             dead_after_seconds=dead_after or NodeOptions.dead_after_seconds,
             namenode=namenode or DEFAULT_NAMENODE,
-            http=http or DEFAULT_HTTP,
             backup_tasks=backup_tasks is not False,
             master=master or DEFAULT_MASTER,
             slots=slots,
@@ -193,7 +202,12 @@ def node(
             rack=rack,
         )
         log.info("Starting, with its data in %s", options.data_dir)
-        run_node(options, credentials, lambda address: log.info("Ready at %s", address))
+        run_node(
+            options,
+            credentials,
+            lambda address: log.info("Ready at %s", address),
+            page if role is Role.MASTER else contextlib.nullcontext,
+        )
 
 
 def _refuse_other_roles_flags(context: typer.Context, role: Role) -> None:
@@ -218,6 +232,14 @@ def cluster(
     listen: Annotated[
         str, parsed_option(_address, "HOST:PORT", "The master's address; port 0 is any free one.")
     ] = DEFAULT_MASTER,
+    http: Annotated[
+        str | None,
+        parsed_option(
+            _address,
+            "HOST:PORT",
+            f"The status page. [default: {DEFAULT_HTTP}, or any free port with another --listen]",
+        ),
+    ] = None,
     token_file: TokenFile = None,
 ) -> None:
     """Run a whole cluster on this machine, until Ctrl-C.
@@ -230,21 +252,26 @@ def cluster(
 
     from gridbatch.cluster.local import LocalCluster
     from gridbatch.cluster.roles import run_until_signalled
+    from gridbatch.dashboard.server import serving_page
     from gridbatch.net.credentials import find_token
 
+    local = LocalCluster(
+        workers,
+        slots,
+        link_rate,
+        data_dir,
+        memory=memory,
+        replicas=replicas,
+        chunks=chunks,
+        token=find_token(token_file=token_file),
+        listen=listen,
+    )
+    page_address = http or (DEFAULT_HTTP if listen == DEFAULT_MASTER else ANY_LOOPBACK_PORT)
+
     async def serve() -> None:
-        async with LocalCluster(
-            workers,
-            slots,
-            link_rate,
-            data_dir,
-            memory=memory,
-            replicas=replicas,
-            chunks=chunks,
-            token=find_token(token_file=token_file),
-            listen=listen,
-        ) as local:
+        async with local, serving_page(page_address, local.address, local.credentials) as link:
             typer.echo(f"export GRIDBATCH_ADDRESS={local.address}")
+            typer.echo(f"The status page is at {link}", err=True)
             fate = f"stay in {local.data_dir}" if data_dir else "go with it; --data-dir keeps them"
             typer.echo(f"The cluster is ready. Ctrl-C stops it. Its tables {fate}.", err=True)
             await asyncio.Future()
@@ -253,7 +280,13 @@ def cluster(
 
 
 @commands.command()
-def token() -> None:
+def token(
+    read_only: Annotated[
+        bool,
+        typer.Option("--read-only", help="Print the key to the status page and metrics instead."),
+    ] = False,
+    token_file: TokenFile = None,
+) -> None:
     """Print the token, making one if there is none.
 
     Every node and client of a cluster needs the same token. Whoever holds it can run any code on
@@ -263,6 +296,8 @@ def token() -> None:
     Example:
       gridbatch token | ssh other-machine 'umask 077; cat > cluster.token'
     """
+    from gridbatch.dashboard.key import read_only_key
     from gridbatch.net.credentials import find_token
 
-    print(find_token())
+    found = find_token(token_file=token_file)
+    print(read_only_key(found) if read_only else found)

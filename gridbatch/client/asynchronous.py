@@ -1,5 +1,6 @@
 """The async interface."""
 
+import contextlib
 from collections.abc import AsyncIterator, Generator, Mapping
 from typing import Any, Self
 
@@ -99,24 +100,28 @@ class Grid(GridCore[Table]):
         return Writer(self._session, name, commit_id, replicas)
 
     async def close(self) -> None:
+        await self._close(went_well=True)
+
+    async def _close(self, *, went_well: bool) -> None:
         session = self._session
         if session.is_open:
-            try:
-                await session.background.wait(session.close())
-            finally:
-                session.stop()
+            async with contextlib.AsyncExitStack() as afterwards:
+                afterwards.callback(session.stop)
+                afterwards.push_async_callback(lambda: session.background.wait(session.close()))
+                if went_well:
+                    await session.background.wait(session.tidy())
 
     async def __aenter__(self) -> Self:
         if not self._session.is_open:
             try:
                 await self._session.start().wait(self._session.open())
             except BaseException:
-                await self.close()
+                await self._close(went_well=False)
                 raise
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
+    async def __aexit__(self, error_class: type[BaseException] | None, *details: object) -> None:
+        await self._close(went_well=error_class is None)
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()

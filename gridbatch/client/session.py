@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -35,6 +36,7 @@ class Session:
         self.last_job: JobReport | None = None
         self.page_url: str | None = None
         self._background: Background | None = None
+        self._embedded: EmbeddedCluster | None = None
         self._resources = contextlib.AsyncExitStack()
         self._pid = os.getpid()
 
@@ -76,6 +78,17 @@ class Session:
         lease = await self.dfs.open_lease()
         resources.push_async_callback(lease.close)
         self.lease_id = lease.id
+        if settings.http is not None:
+            from gridbatch.dashboard.server import serving_page  # aiohttp is slow to load.
+
+            page = serving_page(settings.http, self.address, credentials)
+            self.page_url = await resources.enter_async_context(page)
+
+    async def tidy(self) -> None:
+        """What may come before `close` when the program's work went well."""
+        if self._embedded is not None:
+            await self.background.cancel_other_work()
+            await self._embedded.finish_compactions()
 
     async def close(self) -> None:
         await self.background.cancel_other_work()
@@ -87,13 +100,14 @@ class Session:
         _open_sessions.discard(self)
         self.background.stop()
 
-    def close_now(self) -> None:
+    def close_now(self, *, went_well: bool) -> None:
         # A forked child inherits the exit hook, but neither the thread nor the right to close.
         if self.is_open and os.getpid() == self._pid:
-            try:
-                self.background.block(self.close())
-            finally:
-                self.stop()
+            with contextlib.ExitStack() as afterwards:
+                afterwards.callback(self.stop)
+                afterwards.callback(lambda: self.background.block(self.close()))
+                if went_well:
+                    self.background.block(self.tidy())
 
     async def _start_embedded(self, credentials: Credentials) -> str:
         settings = self.settings
@@ -104,13 +118,13 @@ class Session:
             memory_bytes=settings.memory_bytes,
             debug=settings.debug,
         )
-        await self._resources.enter_async_context(cluster)
+        self._embedded = await self._resources.enter_async_context(cluster)
         return cluster.address
 
 
 def _close_open_sessions() -> None:
     for session in list(_open_sessions):
-        session.close_now()
+        session.close_now(went_well=not hasattr(sys, "last_value"))  # Set by an uncaught error.
 
 
 # Closing needs thread pools, which are gone by the time that the hooks of `atexit` run.

@@ -11,6 +11,7 @@ from typing import ParamSpec, TypeVar
 from gridbatch.client.arguments import optional_count
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_bytes, parse_bytes_per_second
+from gridbatch.net.addresses import split_address
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -46,18 +47,17 @@ def _settings(
     http: str | None = None,
 ) -> Settings:
     cluster = address or os.environ.get("GRIDBATCH_ADDRESS") or None
-    embedded_only = {
-        "data_dir": data_dir,
-        "slots": slots,
-        "memory": memory,
-        "debug": debug,
-        "http": http,
-    }
+    embedded_only = {"data_dir": data_dir, "slots": slots, "memory": memory, "debug": debug}
     if cluster and (given := [name for name, value in embedded_only.items() if value]):
         origin = "" if address else ", which GRIDBATCH_ADDRESS names"
         raise UsageError(
             f"{given[0]} applies only to an embedded cluster, not to the one at {cluster}{origin}."
         )
+    for name, value in (("address", cluster), ("http", http)):
+        if value is not None:
+            if not isinstance(value, str):
+                raise UsageError(f"{name} must be text of the form 'HOST:PORT', not {value!r}.")
+            split_address(value)
     return Settings(
         address=cluster,
         data_dir=Path(data_dir or os.environ.get("GRIDBATCH_DATA_DIR") or DEFAULT_DATA_DIR)

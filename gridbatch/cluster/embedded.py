@@ -12,6 +12,7 @@ import uvloop
 
 from gridbatch.cluster.folders import ClusterFolder, node_dir
 from gridbatch.cluster.machine import default_memory_bytes, usable_cores
+from gridbatch.cluster.master import Master
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.cluster.node_options import NodeOptions, Role
 from gridbatch.cluster.roles import RunningNode, running_node
@@ -69,6 +70,19 @@ class EmbeddedCluster:
         self._request_stop()
         await asyncio.wrap_future(self._stopped)
 
+    async def finish_compactions(self) -> None:
+        """A program that appends and exits never runs long enough for the master to start them."""
+        if self._stopped.done():
+            return
+        assert isinstance(master := self.master.service, Master)
+        work = asyncio.run_coroutine_threadsafe(master.compactor.finish(), self._loop)
+        either = [asyncio.wrap_future(future) for future in (work, self._stopped)]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for waiter in either:
+                waiter.cancel()
+
     def _request_stop(self) -> None:
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             self._stop_requested.set_result(None)
@@ -86,6 +100,7 @@ class EmbeddedCluster:
                 self._started.set_exception(self._stopped.exception() or asyncio.CancelledError())
 
     async def _serve_until_stopped(self) -> None:
+        self._loop = asyncio.get_running_loop()
         serving = asyncio.create_task(self._serve())
         asyncio.wrap_future(self._stop_requested).add_done_callback(lambda _: serving.cancel())
         with contextlib.suppress(asyncio.CancelledError):

@@ -12,6 +12,7 @@ from typing import Self
 
 from gridbatch.cluster.node_options import Role
 from gridbatch.model.errors import StorageError
+from gridbatch.storage import durable
 
 _ADDRESS_POLL_SECONDS = 0.05
 _ADDRESS_POLLS = 200
@@ -57,11 +58,16 @@ class ClusterFolder:
         self._descriptor = descriptor
         # Another program may have come and gone since the first look.
         self._absent_dirs = [path for path in self._absent_dirs if not os.path.lexists(path)]
-        self.publish("")
+        try:
+            self.publish("")
+        except StorageError:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._holder_file.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # One that stays is harmless without its lock.
+            self._holder_file.unlink()
         os.close(self._descriptor)
         with contextlib.suppress(OSError):  # It is not empty.
             for folder in self._absent_folders:
@@ -104,7 +110,7 @@ class ClusterFolder:
 def _try_lock(path: Path) -> int | None:
     """Return a descriptor that holds the file's lock, or None if another has it."""
     with _explained(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        durable.make_directory(path.parent)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         with contextlib.suppress(BlockingIOError, FileNotFoundError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -10,9 +10,15 @@ from typing import Any, Self
 
 from gridbatch.cluster.folders import ClusterFolder, node_dir
 from gridbatch.cluster.machine import default_memory_bytes
-from gridbatch.cluster.node_options import ANY_LOOPBACK_PORT, NodeOptions, Role, check_count
+from gridbatch.cluster.node_options import (
+    ANY_LOOPBACK_PORT,
+    NodeOptions,
+    Role,
+    check_count,
+    worker_options,
+)
 from gridbatch.cluster.node_process import NodeProcess
-from gridbatch.model.units import parse_bytes, parse_bytes_per_second, parse_seconds
+from gridbatch.model.units import parse_bytes_per_second, parse_seconds
 from gridbatch.net.credentials import Credentials, find_tls, find_token
 
 
@@ -57,7 +63,7 @@ class LocalCluster:
                 dead_after_seconds=parse_seconds(dead_after),
             ),
             Role.MASTER: NodeOptions(Role.MASTER, "", listen, backup_tasks=backup_tasks),
-            Role.WORKER: NodeOptions(Role.WORKER, "", **_worker_options(slots, memory, link_rate)),
+            Role.WORKER: NodeOptions(Role.WORKER, "", **worker_options(slots, memory, link_rate)),
         }
 
     @property
@@ -111,7 +117,7 @@ class LocalCluster:
             peer_bytes_per_second={
                 peer: parse_bytes_per_second(rate) for peer, rate in (peer_rates or {}).items()
             },
-            **_worker_options(slots, memory, link_rate),
+            **worker_options(slots, memory, link_rate),
         )
         self.workers.append(worker)
         await worker.start(master=self.address)
@@ -134,14 +140,3 @@ class LocalCluster:
 
     async def _stop_workers(self) -> None:
         await asyncio.gather(*(worker.stop() for worker in self.workers))
-
-
-def _worker_options(
-    slots: int | None, memory: str | int | None, link_rate: str | float | None
-) -> dict[str, Any]:
-    options = {
-        "slots": slots,
-        "memory_bytes": None if memory is None else parse_bytes(memory),
-        "link_bytes_per_second": None if link_rate is None else parse_bytes_per_second(link_rate),
-    }
-    return {name: value for name, value in options.items() if value is not None}

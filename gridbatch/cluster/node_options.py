@@ -2,8 +2,10 @@
 
 import enum
 from dataclasses import dataclass, field
+from typing import Any
 
 from gridbatch.model.errors import UsageError
+from gridbatch.model.units import parse_bytes, parse_bytes_per_second
 
 DEFAULT_MASTER = "127.0.0.1:7400"
 DEFAULT_NAMENODE = "127.0.0.1:7401"
@@ -35,7 +37,6 @@ class NodeOptions:
 
     # The master's.
     namenode: str = DEFAULT_NAMENODE
-    http: str | None = None
     backup_tasks: bool = True
 
     # A worker's.
@@ -54,3 +55,15 @@ class NodeOptions:
 def check_count(name: str, value: object, least: int = 1) -> None:
     if type(value) is not int or value < least:
         raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def worker_options(
+    slots: int | None, memory: str | int | None, link_rate: str | float | None
+) -> dict[str, Any]:
+    """Return the fields of `NodeOptions` for those of a user's arguments that are given."""
+    options = {
+        "slots": slots,
+        "memory_bytes": None if memory is None else parse_bytes(memory),
+        "link_bytes_per_second": None if link_rate is None else parse_bytes_per_second(link_rate),
+    }
+    return {name: value for name, value in options.items() if value is not None}

@@ -111,8 +111,10 @@ class NodeProcess:
         await self.start(**changes)
 
     def freeze(self) -> None:
-        """Suspend the node and its executors."""
+        """Suspend the node and its executors, and return once the node has stopped."""
         os.killpg(self.pid, signal.SIGSTOP)
+        # If this process dies, the kernel wakes the group only if it had already stopped by then.
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
         os.killpg(self.pid, signal.SIGCONT)

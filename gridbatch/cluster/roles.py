@@ -6,6 +6,7 @@ import logging
 import resource
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,12 +95,18 @@ def _assemble(options: NodeOptions, endpoint: Endpoint) -> NameNode | Master | W
 
 
 def run_node(
-    options: NodeOptions, credentials: Credentials, on_ready: Callable[[str], object]
+    options: NodeOptions,
+    credentials: Credentials,
+    on_ready: Callable[[str], object],
+    companion: Callable[[str], AbstractAsyncContextManager[object]] = contextlib.nullcontext,
 ) -> None:
-    """Run a node in this process until it is signalled. `on_ready` gets its address."""
+    """Run a node in this process until it is signalled.
+
+    `on_ready` gets its address. So does `companion`, which runs for as long as the node serves.
+    """
 
     async def serve() -> None:
-        async with running_node(options, credentials) as node:
+        async with running_node(options, credentials) as node, companion(node.address):
             on_ready(node.address)
             await node.serve()
 

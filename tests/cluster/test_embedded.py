@@ -22,7 +22,7 @@ asyncio.run(EmbeddedCluster("data", Credentials("t")).__aenter__())
 
 
 def cluster_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "gridbatch-cluster"]
+    return {thread for thread in threading.enumerate() if thread.name == "gridbatch-cluster"}
 
 
 async def test_a_program_that_stores_nothing_leaves_no_folder(tmp_path, caplog):
@@ -75,9 +75,10 @@ async def test_a_cancelled_start_leaves_nothing(tmp_path, delay_seconds):
         async with EmbeddedCluster(tmp_path / "data", CREDENTIALS):
             await asyncio.Future()
 
+    of_other_tests = cluster_threads()
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(asyncio.create_task(program()), delay_seconds)
-    for thread in cluster_threads():
+    for thread in cluster_threads() - of_other_tests:
         thread.join()
     assert list(tmp_path.iterdir()) == []
 

@@ -94,7 +94,6 @@ async def test_a_frozen_node_times_out_a_call_and_answers_once_thawed():
     async with LocalCluster(0, token=TOKEN) as cluster, visit(cluster.address) as (_, dfs):
         assert await dfs.tables() == []
         cluster.namenode.freeze()
-        os.waitid(os.P_PID, cluster.namenode.pid, os.WSTOPPED)
         with pytest.raises(UnreachableError, match="stopped answering"):
             await dfs.endpoint.call(cluster.namenode.address, ListTables(), idle_seconds=0.2)
         cluster.namenode.thaw()

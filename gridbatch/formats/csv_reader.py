@@ -20,6 +20,7 @@ from gridbatch.formats.reader import (
     ReadSettings,
     batch_of,
     convert_columns,
+    with_folder_texts,
     without_rows,
 )
 from gridbatch.formats.spelling import Spelling, nulled
@@ -59,13 +60,15 @@ class CsvReader(Reader):
         options = self.settings.options
         for block in read_blocks(piece, options.encoding, reading.batch_bytes, layout.quoting):
             for part in well_quoted_parts(block, layout.quoting, reading.bad_rows):
-                yield self._raw_batch(CsvRows(part, layout, options, reading.bad_rows), reading)
+                rows = CsvRows(part, layout, options, reading.bad_rows)
+                yield self._raw_batch(rows, piece.file, reading)
             reading.bad_rows.end_block()
 
-    def _raw_batch(self, rows: CsvRows, reading: Reading) -> pa.RecordBatch:
+    def _raw_batch(self, rows: CsvRows, file: InputFile, reading: Reading) -> pa.RecordBatch:
         wanted, declared = reading.fields or (), self.settings.declared_types
-        cells, dropped = rows.read(self.settings.fields_to_parse(wanted))
+        cells, dropped = rows.read(wanted)
         cells = batch_of({name: self._tidy(cells[name]) for name in cells.schema.names}, len(cells))
+        cells = with_folder_texts(cells, file, wanted)
         parsers = declared_parsers(cells.schema.names, self.settings, self._has_semicolons)
         cells = apply_types(without_rows(cells, dropped), parsers, declared, rows.reject, dropped)
         columns = {}

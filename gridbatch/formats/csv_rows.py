@@ -67,7 +67,9 @@ class CsvRows:
         self._bad_rows = bad_rows
         self._ragged: dict[int, int] = {}
         """The number of cells in each ragged record, by its number in the block."""
-        self._skips_empty_lines = not (options.keep_empty_rows and len(layout.names) == 1)
+        self._is_one_column = len(layout.names) == 1
+        """Then `""` is how writers tell a null from an empty line."""
+        self._skips_empty_lines = not (options.keep_empty_rows and self._is_one_column)
 
     def read(self, fields: Sequence[str]) -> tuple[pa.RecordBatch, set[int]]:
         """Return those of `fields` that the file has, and the rows to leave out of them."""
@@ -117,7 +119,7 @@ class CsvRows:
                 check_utf8=False,
                 null_values=[""],
                 strings_can_be_null=True,
-                quoted_strings_can_be_null=self._layout.quotes_everything,
+                quoted_strings_can_be_null=self._layout.quotes_everything or self._is_one_column,
             ),
         )
         return single_batch(table)
@@ -128,7 +130,8 @@ class CsvRows:
 
     def _empty_rows(self, cells: pa.RecordBatch) -> set[int]:
         """The rows like `,,,`. Other columns are parsed only if there may be one."""
-        if self._options.keep_empty_rows or not all(column.null_count for column in cells.columns):
+        are_kept = self._options.keep_empty_rows or self._is_one_column
+        if are_kept or not all(column.null_count for column in cells.columns):
             return set()
         width, quoting = len(self._layout.names), self._layout.quoting
         if cells.num_columns < width:

@@ -5,13 +5,15 @@ set of forms in it. So the type is the same however the input is cut up.
 """
 
 import enum
+import functools
 import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.formats.spelling import EXPONENT, Spelling, all_of, bytes_of, matching
+from gridbatch.formats.dates import as_iso, looks_like_date
+from gridbatch.formats.spelling import EXPONENT, Spelling, all_of, are_digits, bytes_of, matching
 from gridbatch.ops.buffers import value_offsets
 
 MAX_EXACT_INTEGER = 2**53
@@ -60,6 +62,7 @@ _COMPATIBLE = (
 )
 
 
+@functools.cache
 def is_text_for_good(forms: Form) -> bool:
     """No later value can make the column anything but text."""
     return not any(forms in family for family in _COMPATIBLE)
@@ -92,7 +95,7 @@ def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
         return Form.TEXT
     if spelling.date_format is None and are_short_counts(cells):
         return Form.INTEGER
-    values = spelling.iso_times(spelling.values(cells).drop_null())
+    values = spelling.formatted_as_iso(spelling.values(cells).drop_null())
     if not len(values):
         return Form(0)
     first = values[0].as_py()
@@ -100,8 +103,8 @@ def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
         if first.lower() in ("true", "false"):
             is_boolean = pc.is_in(pc.ascii_lower(values), pa.array(["true", "false"]))
             return Form.BOOLEAN if all_of(is_boolean) else Form.TEXT
-        if re.match(r"\d{4}-\d\d-\d\d", first):
-            return _time_forms(values, is_zoned=re.search("[-+Z]", first[10:]) is not None)
+        if looks_like_date(first):
+            return _time_forms(as_iso(values))
         return _number_forms(values, spelling)
     except pa.ArrowInvalid:
         return Form.TEXT
@@ -118,7 +121,20 @@ def are_short_counts(cells: pa.Array) -> bool:
     return bool(lengths.max() <= _SAFE_DIGITS and not has_leading_zero.any())
 
 
-def _time_forms(values: pa.Array, is_zoned: bool) -> Form:
+def _are_short_decimals(plain: pa.Array, characters: bytes) -> bool:
+    """Likewise for fractions, where Arrow's parser is much quicker than a pattern."""
+    offsets = value_offsets(plain) - value_offsets(plain)[0]
+    if characters.translate(None, b"0123456789.-") or np.diff(offsets).max() > _SAFE_DIGITS:
+        return False
+    plain.cast(pa.float64())  # It refuses the likes of `1.2.3`, which are text.
+    codes = np.frombuffer(characters, np.uint8)
+    firsts = offsets[:-1] + (codes[offsets[:-1]] == ord("-"))
+    after_zeros = firsts[(codes[firsts] == ord("0")) & (firsts + 1 < offsets[1:])] + 1
+    return not are_digits(codes[after_zeros]).any()
+
+
+def _time_forms(values: pa.Array) -> Form:
+    is_zoned = re.search("[-+Z]", values[0].as_py()[10:]) is not None
     longest = pc.max(pc.binary_length(values)).as_py()
     if longest == len("2000-01-01"):
         forms, times = Form.DATE, values.cast(pa.date32())
@@ -139,6 +155,8 @@ def _number_forms(values: pa.Array, spelling: Spelling) -> Form:
     characters = bytes_of(plain)
     if b"." not in characters and all_of(matching(plain, _INTEGER)):
         return _integer_forms(plain) | _mark_forms(values, spelling)
+    if _are_short_decimals(plain, characters):
+        return Form.FLOAT | _mark_forms(values, spelling)
     if not all_of(matching(plain, _NUMBER)):
         return Form.TEXT
     forms = _mark_forms(values, spelling)

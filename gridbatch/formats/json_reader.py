@@ -30,14 +30,13 @@ class JsonReader(Reader):
         return cut_text(whole, target_bytes, self.settings)
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[pa.RecordBatch]:
-        wanted = None if reading.fields is None else self.settings.fields_to_parse(reading.fields)
-        # A malformed value must reject its row whichever fields the job uses.
-        parser = _ArrowParser(wanted, may_skip_fields=not self.settings.keeps_rejects)
+        # Every field is parsed, since only that can show which fields there are.
+        parser = _ArrowParser()
         for block in read_blocks(piece, self.settings.options.encoding, reading.batch_bytes):
             lines = _Lines(block, reading.bad_rows)
             batch = parser.parse(lines)
             if batch is None:
-                batch = lines.decode(wanted)
+                batch = lines.decode()
             batch = self._with_declared_types(batch, lines)
             reading.bad_rows.end_block()
             if batch.num_rows:
@@ -102,7 +101,7 @@ class _Lines:
         text = self.texts[line].as_py().encode()
         self._bad_rows.add(self.block.file.name, self.block.line_at(0) + line, reason, text)
 
-    def decode(self, wanted: Sequence[str] | None) -> pa.RecordBatch:
+    def decode(self) -> pa.RecordBatch:
         texts = self.texts.to_pylist()
         records, bad = [], []
         for row, line in enumerate(self._line_of_row.tolist()):
@@ -116,7 +115,6 @@ class _Lines:
         columns = {
             name: json_shapes.build_array([record.get(name) for record in records])
             for name in names
-            if wanted is None or name in wanted
         }
         return batch_of(columns, len(records))
 
@@ -143,6 +141,8 @@ def _decode_record(text: str) -> dict[str, Any]:
         if "\\ud" in text or "\\uD" in text:
             json.dumps(record, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
+        if text.lstrip().startswith("["):
+            raise ValueError("this begins an array.") from None
         raise ValueError(f"invalid JSON at column {error.colno}: {error.msg}.") from None
     except UnicodeEncodeError:
         raise ValueError("a string holds half of a surrogate pair.") from None
@@ -163,10 +163,9 @@ def _is_deeper(value: Any, depth: int) -> bool:
 
 
 class _ArrowParser:
-    """Starts each block from the types of the last, which lets Arrow skip the unwanted fields."""
+    """Starts each block from the types of the last, which saves parsing dates twice."""
 
-    def __init__(self, wanted: Sequence[str] | None, may_skip_fields: bool) -> None:
-        self._wanted, self._may_skip_fields = wanted, may_skip_fields
+    def __init__(self) -> None:
         self._last_schema: pa.Schema | None = None
 
     def parse(self, lines: _Lines) -> pa.RecordBatch | None:
@@ -183,27 +182,16 @@ class _ArrowParser:
         if table is None or not lines.are_objects(table.num_rows):
             return None
         batch = single_batch(table)
-        if self._wanted is not None:
-            batch = batch.select([name for name in batch.schema.names if name in self._wanted])
         self._last_schema = batch.schema
         floats = [leaf for column in batch.columns for leaf in _float_leaves(column)]
         return batch if not floats or _floats_are_exact(floats, lines.texts) else None
 
     def _parse(self, data: bytes, schema: pa.Schema | None) -> pa.Table | None:
-        skips = (
-            self._may_skip_fields
-            and schema is not None
-            and self._wanted is not None
-            and set(schema.names) == set(self._wanted)
-            and not any(pa.types.is_nested(kind) for kind in schema.types)
-        )
         try:
             return arrow_json.read_json(
                 pa.BufferReader(data),
                 arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                arrow_json.ParseOptions(
-                    explicit_schema=schema, unexpected_field_behavior="ignore" if skips else "infer"
-                ),
+                arrow_json.ParseOptions(explicit_schema=schema),
             )
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return None

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.formats.inference import MAX_EXACT_INTEGER, exceeds_floats
+from gridbatch.formats.spelling import all_of
 from gridbatch.ops.nesting import entry_type, join_lists, join_structs, split_lists
 from gridbatch.ops.widening import is_list, is_text
 
@@ -148,18 +149,21 @@ def convert_raw(
     if not pa.types.is_nested(target):
         return parse(_as_strings(raw), target)
     if raw.type == pa.binary():
-        return pa.concat_arrays(
-            [convert_raw(_decoded(text), target, parse) for text in raw.to_pylist()]
-        )
+        return convert_raw(_decoded(raw), target, parse)
     if is_list(target) and pa.types.is_list(raw.type):
         lengths, items = split_lists(raw)
         items = convert_raw(items, target.value_type, parse)
+        size = getattr(target, "list_size", None)
+        if size is not None and not all_of(pc.equal(pc.list_value_length(raw), size)):
+            raise ValueError(f"not a {target}")
         return join_lists(lengths, items, raw.is_null(), target)
     if is_list(target) or not pa.types.is_struct(raw.type):
         raise ValueError(f"not a {target}")
     members = dict(zip(raw.type.names, raw.flatten(), strict=True))
     if pa.types.is_map(target):
-        return convert_raw(_as_entries(raw), pa.list_(entry_type(target)), parse).cast(target)
+        lengths, entries = split_lists(_as_entries(raw))
+        entries = convert_raw(entries, entry_type(target), parse)
+        return join_lists(lengths, entries, raw.is_null(), target)
     absent = pa.nulls(len(raw))
     children = [convert_raw(members.pop(f.name, absent), f.type, parse) for f in target]
     if any(extra.null_count < len(extra) for extra in members.values()):
@@ -167,11 +171,13 @@ def convert_raw(
     return join_structs(target.names, children, raw.is_null())
 
 
-def _decoded(text: bytes | None) -> pa.Array:
-    value = json.loads(text or "null", parse_int=parse_integer, parse_float=parse_float)
-    if isinstance(value, Verbatim):
-        raise ValueError("not nested")
-    return build_array([value])
+def _decoded(texts: pa.Array) -> pa.Array:
+    """JSON text that should be all arrays or all objects."""
+    decoder = json.JSONDecoder(parse_int=parse_integer, parse_float=parse_float)
+    raw = build_array([decoder.decode((text or b"null").decode()) for text in texts.to_pylist()])
+    if raw.type == pa.binary():
+        raise ValueError("not all of one kind")
+    return raw
 
 
 def _as_entries(objects: pa.Array) -> pa.Array:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from gridbatch.formats.files import InputFile
 from gridbatch.formats.files import reading as reading_file
-from gridbatch.formats.reader import Piece, Reader, Reading
+from gridbatch.formats.reader import Piece, Reader, Reading, with_folder_texts
 from gridbatch.formats.typed_input import naming, with_declared_types
 from gridbatch.model.units import KIB
 from gridbatch.ops.batching import batch_size
@@ -84,6 +84,8 @@ class ParquetReader(Reader):
         wanted = pa.schema([self.schema.field(name) for name in reading.fields or ()])
         with naming(piece.file), _opened(piece.file) as parquet:
             present = [name for name in wanted.names if name in parquet.schema_arrow.names]
+            absent = {field.name: field.type for field in wanted if field.name not in present}
+            settings = replace(self.settings, types={**absent, **self.settings.types})
             batches = parquet.iter_batches(
                 _FIRST_BATCH_ROWS, range(piece.start, piece.end or 0), present, use_threads=False
             )
@@ -93,7 +95,8 @@ class ParquetReader(Reader):
                 fitting = batch.num_rows * reading.batch_bytes // max(1, batch_size(batch))
                 most = min(_MAX_GROWTH * batch.num_rows, _MAX_BATCH_ROWS)
                 parquet.reader.set_batch_size(max(1, min(fitting, most)))
-                yield self.convert(with_declared_types(batch, self.settings), wanted)
+                batch = with_folder_texts(batch, piece.file, wanted.names)
+                yield self.convert(with_declared_types(batch, settings), wanted)
 
 
 def _row_group_sizes(metadata: pq.FileMetaData) -> list[int]:

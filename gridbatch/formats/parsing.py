@@ -1,6 +1,8 @@
 """Text into a given type: one that inference chose, or one that the user or a table declared."""
 
+import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.formats.inference import NON_FINITE, are_short_counts, survive_as_floats
+from gridbatch.formats.json_shapes import convert_raw
 from gridbatch.formats.reader import ReadSettings, batch_of, without_rows
 from gridbatch.formats.rendering import BINARY_PREFIX
 from gridbatch.formats.spelling import EXPONENT, INTEGER, Spelling, all_of, matching
 from gridbatch.ops.widening import is_bytes, is_text
 
-MISFIT_ERRORS = (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+MISFIT_ERRORS = (ValueError, RecursionError, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 Parser = Callable[[pa.Array], pa.Array]
 
 _NUMBER = rf"[-+]?(\d+\.?\d*|\.\d+){EXPONENT}"
@@ -44,6 +47,13 @@ def parse_declared(
     """
     if is_text(target):
         return cells.cast(target)
+    if target == pa.uuid():
+        ids = [uuid.UUID(cell).bytes if cell else None for cell in cells.to_pylist()]
+        return pa.array(ids, target)
+    if isinstance(target, pa.BaseExtensionType):
+        return target.wrap_array(
+            parse_declared(cells, target.storage_type, spelling, may_drop_zeros)
+        )
     if is_bytes(target):
         return pa.array([_unhex(cell) for cell in cells.to_pylist()], target)
     if pa.types.is_integer(target) and are_short_counts(cells):
@@ -51,6 +61,10 @@ def parse_declared(
     values = spelling.values(cells)
     if values.null_count == len(values):
         return pa.nulls(len(values), target)
+    if pa.types.is_nested(target):
+        as_in_json = replace(spelling, null_words=(), decimal=".", thousands="")
+        parse = partial(parse_declared, spelling=as_in_json, may_drop_zeros=may_drop_zeros)
+        return convert_raw(values.cast(pa.binary()), target, parse)
     if pa.types.is_boolean(target):
         words = pc.ascii_lower(values)
         _require(pc.is_in(words.drop_null(), pa.array(_TRUE + _FALSE)))

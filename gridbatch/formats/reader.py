@@ -27,10 +27,6 @@ class ReadSettings:
     def declared_types(self) -> dict[str, pa.DataType]:
         return {**self.table_types, **self.types}
 
-    def fields_to_parse(self, wanted: Sequence[str]) -> list[str]:
-        """A misfit rejects its row even in a field that the job does not use."""
-        return list(dict.fromkeys([*wanted, *(self.declared_types if self.keeps_rejects else ())]))
-
 
 @dataclass(frozen=True)
 class Piece:
@@ -96,6 +92,16 @@ def batch_of(columns: Mapping[str, pa.Array], num_rows: int) -> pa.RecordBatch:
     if columns:
         return pa.RecordBatch.from_arrays(list(columns.values()), names=list(columns))
     return pa.RecordBatch.from_arrays([pa.nulls(num_rows)], names=[""]).select([])
+
+
+def with_folder_texts(
+    batch: pa.RecordBatch, file: InputFile, wanted: Collection[str]
+) -> pa.RecordBatch:
+    """Add the fields that other files hold, but that this one has only in its folders' names."""
+    for key, text in file.folder_values:
+        if key in wanted and key not in batch.schema.names:
+            batch = batch.append_column(key, pa.repeat(pa.scalar(text, pa.string()), len(batch)))
+    return batch
 
 
 def convert_columns(

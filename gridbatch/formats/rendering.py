@@ -23,6 +23,9 @@ def joined(*parts: pa.Array | str) -> pa.Array:
 def as_text(column: pa.Array) -> pa.Array:
     """Spell each value as the readers take it back. Nulls stay null."""
     kind = column.type
+    if kind == pa.uuid():
+        groups = r"^..(.{8})(.{4})(.{4})(.{4})"
+        return pc.replace_substring_regex(as_text(column.storage), groups, r"\1-\2-\3-\4-")
     if isinstance(kind, pa.BaseExtensionType):
         return as_text(column.storage)
     if pa.types.is_nested(kind):
@@ -56,6 +59,8 @@ def _as_hex(column: pa.Array) -> pa.Array:
 def as_json(column: pa.Array) -> pa.Array:
     """Spell each value as JSON. Nulls stay null."""
     kind = column.type
+    if kind == pa.uuid():
+        return _json_strings(as_text(column))
     if isinstance(kind, pa.BaseExtensionType):
         return as_json(column.storage)
     if pa.types.is_struct(kind):

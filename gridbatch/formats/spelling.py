@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridbatch.formats.dates import as_iso
 from gridbatch.formats.options import Options
-from gridbatch.ops.buffers import value_offsets
+from gridbatch.ops.buffers import Flags, Numbers, value_offsets
 
 NULL_WORDS = (
     "NA",
@@ -28,6 +30,7 @@ NULL_WORDS = (
 EXPONENT = r"([eE][-+]?\d+)?"
 INTEGER = r"[-+]?\d+"
 _NOT_A_NUMBER = "?"
+_MINUS_SIGN = "\u2212"
 _GROUP_MARKS = {" ": "[ \u00a0\u202f]", "'": "['\u2019]"}
 
 
@@ -50,6 +53,23 @@ def bytes_of(texts: pa.Array) -> bytes:
 def nulled(texts: pa.Array, words: Sequence[str]) -> pa.Array:
     is_word = pc.is_in(texts, pa.array(words, pa.string()))
     return pc.if_else(is_word, None, texts) if is_word.true_count else texts
+
+
+def are_digits(codes: Numbers) -> Flags:
+    return (codes >= ord("0")) & (codes <= ord("9"))
+
+
+def _are_bare_figures(cells: pa.Array) -> bool:
+    """Each begins like a number and has no padding, so none is a null word. Nothing is parsed."""
+    cells = cells.drop_null()
+    if not len(cells):
+        return True
+    offsets = value_offsets(cells)
+    if not np.diff(offsets).all():
+        return False
+    codes = np.frombuffer(cells.buffers()[2], np.uint8)
+    firsts, lasts = codes[offsets[:-1]], codes[offsets[1:] - 1]
+    return bool(((are_digits(firsts) | (firsts == ord("-"))) & (lasts != ord(" "))).all())
 
 
 def grouped(mark: str) -> str:
@@ -89,8 +109,13 @@ class Spelling:
 
     def values(self, cells: pa.Array) -> pa.Array:
         """Cells as a column that is not text sees them: unpadded, and with null words as nulls."""
-        if b" " in bytes_of(cells):
+        if _are_bare_figures(cells):
+            return cells
+        characters = bytes_of(cells)
+        if b" " in characters:
             cells = pc.ascii_trim(cells, " ")
+        if _MINUS_SIGN.encode() in characters:
+            cells = pc.replace_substring_regex(cells, f"^{_MINUS_SIGN}", "-")
         return nulled(cells, ["", *self.null_words])
 
     def ungrouped(self, texts: pa.Array) -> pa.Array:
@@ -129,7 +154,11 @@ class Spelling:
         return matching(texts, grouped(",")) if b"," in bytes_of(texts) else None
 
     def iso_times(self, texts: pa.Array) -> pa.Array:
-        """Rewrite the values that are in `date_format` as ISO 8601."""
+        """Rewrite every date that can be read as ISO 8601."""
+        return as_iso(self.formatted_as_iso(texts))
+
+    def formatted_as_iso(self, texts: pa.Array) -> pa.Array:
+        """Rewrite the values that are in `date_format`."""
         if self.date_format is None:
             return texts
         times = pc.strptime(texts, self.date_format, "s", error_is_null=True)

@@ -17,6 +17,7 @@ from gridbatch.model.units import KIB, MIB, format_bytes
 
 MAX_RECORD_BYTES = 64 * MIB
 _MAX_BLOCK_BYTES = 4 * MIB
+_LOOK_AHEAD_BYTES = 4 * KIB
 
 
 def line_ends(data: bytes) -> Offsets:
@@ -65,6 +66,17 @@ class TextStream:
         data = bytes(self._decoded[:num_bytes])
         del self._decoded[:num_bytes]
         return data
+
+    def trimmed_to_line_end(self, num_bytes: int) -> int:
+        """Up to `num_bytes`, ending with a line where it is cheap to look ahead."""
+        if self._file.location.s3 or not can_seek(self._file, self._encoding):
+            return num_bytes
+        position = self._stream.tell()
+        window_start = max(0, num_bytes - _LOOK_AHEAD_BYTES)
+        self._stream.seek(position + window_start)
+        found = self._stream.read(num_bytes - window_start).rfind(b"\n")
+        self._stream.seek(position)
+        return num_bytes if found < 0 else window_start + int(found) + 1
 
     def _decode(self, decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
         try:
@@ -162,11 +174,13 @@ def read_blocks(
             wanted = min(max(block_bytes, len(pending)), room)
             if piece.end is not None:
                 wanted = min(wanted, piece.end - offset - len(pending))
-            fresh = stream.read(wanted)
+            # With no half record to carry over, neither joining nor slicing makes a copy.
+            fresh = stream.read(wanted if pending else stream.trimmed_to_line_end(wanted))
             data = pending + fresh
             end = len(data)
             if fresh:
-                end = last_record_end(quoting.mask_escapes(data), 0, end, quoting)
+                in_use = quoting if quoting.quote in data else NO_QUOTING
+                end = last_record_end(quoting.mask_escapes(data), 0, end, in_use)
             if end:
                 block = Block(data[:end], piece.file, encoding, offset, line)
                 block.check_encoding()

@@ -16,7 +16,7 @@ from gridbatch.formats.spelling import bytes_of
 from gridbatch.model.errors import ExportError
 from gridbatch.model.units import MIB
 from gridbatch.ops.batching import batch_size, detach
-from gridbatch.ops.widening import is_text
+from gridbatch.ops.widening import is_bytes, is_text
 
 _ROW_GROUP_BYTES = 32 * MIB
 _MAX_WAITING_BATCHES = 4096
@@ -52,7 +52,9 @@ class CsvWriter(_LineWriter):
         # With one column, nothing but quotes tells a reader that these are not delimiters.
         self._marks = self._delimiter + (DELIMITERS if len(schema) == 1 else "")
         # A row of nulls needs a `""` to be told from an empty row. Only in text is that not null.
-        others = [at for at, kind in enumerate(schema.types) if not is_text(kind)]
+        others = [
+            at for at, kind in enumerate(schema.types) if not (is_text(kind) or is_bytes(kind))
+        ]
         self._placeholder_column = others[0] if others else 0
         if options.bom:
             file.write(codecs.BOM_UTF8)

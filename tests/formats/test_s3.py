@@ -1,0 +1,108 @@
+"""S3, against moto's server on loopback."""
+
+import gzip
+
+import pyarrow as pa
+import pytest
+
+import gridbatch
+from gridbatch import GridBatchError
+from gridbatch.client import uploading
+from gridbatch.formats.export import open_export
+from tests.client.support import column, local_cluster, rows
+from tests.formats.samples import EVERY_TYPE, Pairs
+from tests.isolation import isolated
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """Another client of the server, which has the one bucket `data`."""
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("AWS_PROFILE", "AWS_ENDPOINT_URL_S3", "AWS_SESSION_TOKEN"):
+            patch.delenv(name, raising=False)
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            patch.setenv(name, str(tmp_path_factory.getbasetemp() / "no-such-file"))
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            patch.setenv(name, "testing")
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+        client = pytest.importorskip("boto3").client("s3", region_name="us-east-1")
+        client.create_bucket(Bucket="data")
+        yield client
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def grid(s3):
+    with local_cluster(workers=2) as cluster, gridbatch.sync.connect(cluster.address) as grid:
+        yield grid
+
+
+def keys(s3, prefix):
+    found = s3.list_objects_v2(Bucket="data", Prefix=prefix).get("Contents", [])
+    return [item["Key"].removeprefix(prefix) for item in found]
+
+
+@isolated
+@pytest.mark.slow
+class TestS3:
+    def test_workers_read_their_own_parts_of_an_object(self, grid, s3, monkeypatch):
+        monkeypatch.delattr(uploading, "PlainWriter")  # So the client cannot upload anything.
+        content = "id,note\n" + "".join(f'{n},"two\nlines {n:030}"\n' for n in range(100_000))
+        s3.put_object(Bucket="data", Key="big file.csv", Body=content)
+        table = grid.read("s3://data/big file.csv").cache()
+        assert table.describe().num_chunks > 1
+        assert column(table, "id") == list(range(100_000))
+
+    def test_folders_and_globs(self, grid, s3):
+        s3.put_object(Bucket="data", Key="in/year=2023/a.csv.gz", Body=gzip.compress(b"n\n1\n"))
+        s3.put_object(Bucket="data", Key="in/year=2024/a.csv", Body="n\n2\n")
+        expected = [{"n": 1, "year": 2023}, {"n": 2, "year": 2024}]
+        assert rows(grid.read("s3://data/in/")) == expected
+        assert rows(grid.read("s3://data/in/*/*.csv", file_field="file")) == [
+            expected[1] | {"file": "s3://data/in/year=2024/a.csv"}
+        ]
+
+    def test_rejects_and_a_users_reader(self, grid, s3):
+        s3.put_object(Bucket="data", Key="bad.csv", Body="a,b\n1,2\n3\n4,5\n")
+        s3.put_object(Bucket="data", Key="a.kv", Body="a=1\n")
+        assert grid.read("s3://data/bad.csv", rejects="bad").count() == 2
+        assert column(grid.table("bad"), "line") == [3]
+        assert rows(grid.read("s3://data/a.kv", format=Pairs())) == [{"a": "1"}]
+
+    def test_a_file_goes_out_and_replaces_the_old_one(self, grid, s3):
+        for number in (1, 2):
+            grid.from_records([{"n": number}]).write("s3://data/out/a.csv.gz")
+        stored = s3.get_object(Bucket="data", Key="out/a.csv.gz")["Body"].read()
+        assert gzip.decompress(stored) == b"n\n2\n"
+
+    def test_a_folder_goes_out_with_its_marker_and_comes_back(self, grid, s3):
+        table = grid.from_arrow(EVERY_TYPE).rechunk(2)
+        table.write("s3://data/types")
+        parts = ["part-000000.parquet", "part-000001.parquet"]
+        assert keys(s3, "types/") == ["_STARTED", "_SUCCESS", *parts]
+        assert grid.read("s3://data/types").collect().equals(EVERY_TYPE)
+        with pytest.raises(GridBatchError, match="already exists"):
+            table.write("s3://data/types")
+
+    def test_promise_4_an_unfinished_export_cannot_be_read(self, grid, s3):
+        batch = pa.record_batch({"n": [1]})
+        folder = open_export("s3://data/half/folder", batch.schema)
+        file = open_export("s3://data/half/a.csv", batch.schema)
+        for export in (folder, file, folder):
+            export.start_chunk()
+            export.write(batch)
+        assert keys(s3, "half/") == ["folder/_STARTED", "folder/part-000000.parquet"]
+        for path in ("s3://data/half/folder", "s3://data/half/folder/*.parquet"):
+            with pytest.raises(GridBatchError, match="has not finished"):
+                grid.read(path).count()
+        folder.abort()
+        file.abort()
+        assert set(keys(s3, "half/")) <= {""}
+
+    def test_what_is_missing_is_named(self, grid):
+        with pytest.raises(GridBatchError, match=r"s3://data/none\.csv does not exist"):
+            grid.read("s3://data/none.csv").count()
+        with pytest.raises(GridBatchError, match="there is no bucket s3://none"):
+            grid.from_records([{"n": 1}]).write("s3://none/a.csv")

@@ -25,9 +25,9 @@ bench: $(VENV)/.has-bench
 
 # One file that runs on this platform with this minor version of Python. Users' functions also
 # see the packages that are installed for that Python.
-binary: $(VENV)/.has-binary
+binary: $(VENV)/.has-pex
 	$(BIN)/pex . --console-script gridbatch --venv --venv-system-site-packages \
-		--use-pip-config --output-file dist/gridbatch
+		--use-pip-config --no-pre-install-wheels --no-compress --output-file dist/gridbatch
 
 clean:
 	rm -rf $(VENV) dist bench/out
@@ -37,6 +37,10 @@ $(BIN)/python:
 
 $(VENV)/.has-core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.has-pex: | $(BIN)/python
+	$(BIN)/python -m pip install -q "pex>=2.105"
 	touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python

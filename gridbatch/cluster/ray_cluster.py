@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 from typing import Self
 
-from gridbatch.cluster.local import _worker_options
-from gridbatch.cluster.node_options import NodeOptions, Role
+from gridbatch.cluster.node_options import NodeOptions, Role, worker_options
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_seconds
 from gridbatch.net.credentials import Credentials, find_tls, find_token
@@ -56,7 +55,7 @@ class RayCluster:
             ),
             Role.MASTER: NodeOptions(Role.MASTER, folder, backup_tasks=backup_tasks),
             Role.WORKER: NodeOptions(
-                Role.WORKER, folder, **_worker_options(slots, memory, link_rate)
+                Role.WORKER, folder, **worker_options(slots, memory, link_rate)
             ),
         }
         self.credentials = Credentials(find_token(token), find_tls())

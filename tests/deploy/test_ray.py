@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import secrets
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,15 @@ from tests.isolation import isolated
 
 CHECKOUT = Path(__file__).parents[2]
 AUDIT = [sys.executable, CHECKOUT / "examples/audit.py", "2000"]
+KILLED_PROGRAM = """
+import asyncio, signal, gridbatch
+
+async def main():
+    async with gridbatch.RayCluster(data_dir="tables"):
+        signal.raise_signal(signal.SIGKILL)
+
+asyncio.run(main())
+"""
 
 # These tests block their event loop throughout, as a program that uses gridbatch.sync does.
 
@@ -164,3 +174,9 @@ class TestOnThreeNodes:
         )
         printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
         assert "2 scans share a barcode" in printed
+
+    def test_promise_10_no_node_outlives_a_killed_program(self, ray_nodes, tmp_path):
+        finished = subprocess.run([sys.executable, "-c", KILLED_PROGRAM], cwd=tmp_path)
+        assert finished.returncode == -signal.SIGKILL
+        assert len(list(tmp_path.glob("tables/*/identity.json"))) == 5
+        until(lambda: not node_processes(tmp_path))

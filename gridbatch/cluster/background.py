@@ -20,7 +20,10 @@ async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
 
 async def gather_all(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Like `asyncio.gather`, but the first error cancels the rest."""
-    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    pending = list(coroutines)
+    if len(pending) < 2:
+        return [await coroutine for coroutine in pending]
+    tasks = [asyncio.create_task(coroutine) for coroutine in pending]
     try:
         return await asyncio.gather(*tasks)
     except BaseException:

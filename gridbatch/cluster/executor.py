@@ -13,8 +13,11 @@ from typing import cast
 
 from gridbatch.cluster.children import when_pipe_closes
 from gridbatch.cluster.executor_messages import LENGTH, FromExecutor, ToExecutor, framed
-from gridbatch.cluster.machine import reset_peak_memory
+from gridbatch.cluster.machine import reset_peak_memory, resident_bytes
 from gridbatch.model import codec
+from gridbatch.model.units import MIB
+
+_GARBAGE_BYTES = 8 * MIB
 
 
 def main() -> None:
@@ -48,6 +51,7 @@ def _serve(channel: socket.socket) -> None:
     pa.set_cpu_count(1)
     gc.freeze()
     runner = TaskRunner()
+    collected_at_bytes = resident_bytes(os.getpid())
     incoming = channel.makefile("rb")
     while length := incoming.read(LENGTH.size):
         message = codec.decode(ToExecutor, incoming.read(*LENGTH.unpack(length)))
@@ -60,5 +64,8 @@ def _serve(channel: socket.socket) -> None:
             channel.sendall(framed(FromExecutor(reply)))
         if message.ended_job is not None:
             runner.end_job(message.ended_job)
-            gc.collect()
+            # A collection takes longer than a small job, so it waits until there is much to gain.
+            if resident_bytes(os.getpid()) > collected_at_bytes + _GARBAGE_BYTES:
+                gc.collect()
+                collected_at_bytes = resident_bytes(os.getpid())
         pa.default_memory_pool().release_unused()

@@ -15,7 +15,10 @@ from gridbatch.cluster.transfer import FetchPart
 
 
 async def remove_folder(folder: Path) -> None:
-    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        folder.rmdir()  # Most scratch folders are empty, and not worth a thread.
+    except OSError:
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
 @dataclass

@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from gridbatch.cluster import protocol
 from gridbatch.cluster.background import Background
-from gridbatch.cluster.output_file import DamagedOutputError
-from gridbatch.cluster.protocol import ClusterAddress, LocateResult
-from gridbatch.cluster.transfer import FetchPart, receive_blocks
+from gridbatch.cluster.protocol import ClusterAddress
+from gridbatch.cluster.result_reader import read_result
 from gridbatch.cluster.views import ClusterStatus, JobDetail, JobOutcome
-from gridbatch.model.errors import GridBatchError, JobError, UnreachableError
+from gridbatch.model.errors import GridBatchError, UnreachableError
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport, JobState
 from gridbatch.net.addresses import join_address, means_this_machine, split_address
@@ -23,7 +22,6 @@ from gridbatch.net.messages import Reply, Request
 T = TypeVar("T")
 
 MASTER_RESTART_SECONDS = 120.0
-_READS_OF_A_PIECE = 6
 
 
 class MasterClient:
@@ -73,42 +71,9 @@ class MasterClient:
             if update.outcome.report.state is not JobState.RUNNING:
                 return update.outcome
 
-    async def read_result(self, job_id: str) -> AsyncGenerator[tuple[int, bytes], None]:
+    def read_result(self, job_id: str) -> AsyncGenerator[tuple[int, bytes], None]:
         """Yield each result task's number with each of its blocks, in order."""
-        location = await self._call(LocateResult(job_id, 0))
-        for task in range(len(location.pieces)):
-            num_yielded = num_failures = 0
-            while location.pieces[task].num_bytes:
-                piece = location.pieces[task]
-                request = FetchPart(job_id, location.epoch, (piece.attempt,), 0)
-                try:
-                    async with self._endpoint.stream(
-                        piece.address, request, idle_seconds=location.dead_after_seconds
-                    ) as channel:
-                        position = 0
-                        async for block in receive_blocks(channel, piece.attempt):
-                            position += 1
-                            if position > num_yielded:
-                                num_yielded = position
-                                yield task, block
-                    break
-                except (UnreachableError, DamagedOutputError) as error:
-                    num_failures += 1
-                    if num_failures == _READS_OF_A_PIECE:
-                        raise JobError(f"The result of job {job_id} is lost. {error}") from error
-                # A dropped connection need not mean that the output is gone, so ask twice.
-                lost = piece.attempt if num_failures % 2 == 0 else None
-                moved = await self._call(LocateResult(job_id, task, location.epoch, lost))
-                begun = slice(task + bool(num_yielded))
-                if [p.digest for p in moved.pieces[begun]] != [
-                    p.digest for p in location.pieces[begun]
-                ]:
-                    raise JobError(
-                        f"The result of job {job_id} was lost while it was being read, and came out"
-                        " differently when it was made again. Run the job again, or save its"
-                        " result as a table and read that."
-                    )
-                location = moved
+        return read_result(self._endpoint, job_id, self._call)
 
     async def release(self, job_id: str) -> None:
         """Let a job's result go. A job that is still running is cancelled."""

@@ -3,12 +3,12 @@
 docs/stored-formats.md has the layout. Reading one part touches only that part's index.
 """
 
+import contextlib
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_intdigest
@@ -109,25 +109,36 @@ class PartReader:
             yield check_block(self._file.attempt, data, block.checksum)
 
     def read(self, offset: int, num_bytes: int) -> bytes:
-        """Unchecked bytes. A negative offset counts from the end."""
+        """Unchecked bytes."""
+        with self._opened() as read:
+            return read(offset, num_bytes)
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Callable[[int, int], bytes]]:
+        """Give a function that reads at an offset, which counts from the end if it is negative."""
+
+        def read(offset: int, num_bytes: int) -> bytes:
+            start = offset + size if offset < 0 else offset
+            if not 0 <= start <= size - num_bytes:
+                raise damaged_output((self._file.attempt,), "its file is too short")
+            file.seek(start)
+            return file.read(num_bytes)
+
         try:
-            with Path(self._file.path).open("rb") as file:
+            with open(self._file.path, "rb") as file:
                 size = os.fstat(file.fileno()).st_size
-                start = offset + size if offset < 0 else offset
-                if not 0 <= start <= size - num_bytes:
-                    raise damaged_output((self._file.attempt,), "its file is too short")
-                file.seek(start)
-                return file.read(num_bytes)
+                yield read
         except OSError as error:
             raise damaged_output((self._file.attempt,), str(error)) from error
 
     def _read_index(self) -> list[Block]:
         part = self._file.part
-        num_parts, version, magic = _TRAILER.unpack(self.read(-_TRAILER.size, _TRAILER.size))
-        if (version, magic) == (OUTPUT_FORMAT_VERSION, _MAGIC) and part < num_parts:
-            position = (part - num_parts) * _ENTRY.size - _TRAILER.size
-            offset, num_bytes, checksum = _ENTRY.unpack(self.read(position, _ENTRY.size))
-            packed = self.read(offset, num_bytes)
-            if xxh3_64_intdigest(packed, seed=part) == checksum:
-                return list(starmap(Block, _ENTRY.iter_unpack(packed)))
+        with self._opened() as read:
+            num_parts, version, magic = _TRAILER.unpack(read(-_TRAILER.size, _TRAILER.size))
+            if (version, magic) == (OUTPUT_FORMAT_VERSION, _MAGIC) and part < num_parts:
+                position = (part - num_parts) * _ENTRY.size - _TRAILER.size
+                offset, num_bytes, checksum = _ENTRY.unpack(read(position, _ENTRY.size))
+                packed = read(offset, num_bytes)
+                if xxh3_64_intdigest(packed, seed=part) == checksum:
+                    return list(starmap(Block, _ENTRY.iter_unpack(packed)))
         raise damaged_output((self._file.attempt,), "its index is damaged")

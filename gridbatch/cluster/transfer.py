@@ -89,16 +89,18 @@ async def receive_file(channel: Channel, path: Path) -> int:
     return offset
 
 
-async def receive_blocks(channel: Channel, attempt: int) -> AsyncIterator[bytes]:
-    """The checked blocks of a stream that asked for one attempt."""
-    (blocks,) = (await _receive_index(channel)).blocks
-    buffer = bytearray()
-    for num_bytes, checksum in blocks:
-        while len(buffer) < num_bytes:
-            buffer += (await channel.receive(PartPiece))[1]
-        block = bytes(memoryview(buffer)[:num_bytes])
-        del buffer[:num_bytes]
-        yield check_block(attempt, block, checksum)
+async def receive_blocks(
+    channel: Channel, attempts: Sequence[int]
+) -> AsyncIterator[tuple[int, int, bytes]]:
+    """Yield each checked block, after its attempt's position and its own within that attempt."""
+    index, buffer = await _receive_index(channel), bytearray()
+    for position, (attempt, blocks) in enumerate(zip(attempts, index.blocks, strict=True)):
+        for number, (num_bytes, checksum) in enumerate(blocks):
+            while len(buffer) < num_bytes:
+                buffer += (await channel.receive(PartPiece))[1]
+            block = bytes(memoryview(buffer)[:num_bytes])
+            del buffer[:num_bytes]
+            yield position, number, check_block(attempt, block, checksum)
 
 
 async def _receive_index(channel: Channel) -> PartIndex:

@@ -118,3 +118,13 @@ def test_only_the_unread_part_of_a_lost_result_is_redone():
     assert rig.lose("a") == []
     rig.scheduler.need_result("job", 1, None)
     assert rig.decide() == [(0, 1), (0, 2)]
+
+
+def test_a_result_that_the_client_cannot_reach_is_made_again_elsewhere():
+    rig = Rig("ab")
+    mapping = stage(3, table_inputs=(TableInput(0),), num_parts=1, stays_local=True)
+    job = rig.submit(graph(mapping, tables=[stored("aba")], result_stage=0))
+    rig.run()
+    rig.scheduler.need_result("job", 0, job.stages[0].tasks[0].accepted.attempt.number)
+    rig.run()
+    assert [(worker, order.task) for worker, order in rig.started[3:]] == [("b", 0), ("b", 2)]

@@ -89,7 +89,8 @@ class Dispatcher:
             for stage in job.stages
             if stage.queue.anywhere
         )
-        self._woken.update(dict.fromkeys(islice(self._idle, num_unplaced)))
+        if num_unplaced:
+            self._woken.update(dict.fromkeys(islice(self._idle, num_unplaced)))
         full = []
         while self._woken:
             worker, _ = self._woken.popitem(last=False)

@@ -6,7 +6,6 @@ record of what it read, and no list has to be kept for each pair of tasks.
 """
 
 import dataclasses
-import operator
 from collections.abc import Container, Iterator
 
 from gridbatch.cluster.orders import TaskDone
@@ -23,11 +22,11 @@ def readers_of(task: Task) -> Iterator[Task]:
 def accept(attempt: Attempt, done: TaskDone) -> list[Task]:
     """Make this the task's one accepted attempt. Return the tasks that it made ready."""
     task, stage = attempt.task, attempt.task.stage
-    if task.digest is None and done.part_bytes:
-        stage.part_bytes = list(map(operator.add, stage.part_bytes, done.part_bytes))
-    task.accepted = Accepted(
-        attempt, dataclasses.replace(done, part_bytes=()), sum(done.part_bytes)
-    )
+    if part_bytes := done.part_bytes:
+        done = dataclasses.replace(done, part_bytes=())
+        if task.digest is None:
+            stage.part_sizes.add(part_bytes)
+    task.accepted = Accepted(attempt, done, sum(part_bytes))
     task.digest = done.digest
     task.is_wanted = False
     stage.job.num_wanted -= 1

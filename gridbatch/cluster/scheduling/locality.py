@@ -38,7 +38,7 @@ def locate(task: Task, workers: Mapping[str, WorkerState]) -> None:
             pulls.append((output_bytes / readers, [producer.accepted.attempt.worker.info.id]))
     for source in stage.plan.stage_inputs:
         if source.is_bulk and source.producers is None:
-            num_bytes += job.stages[source.stage].part_bytes[source.part_for(task.index)]
+            num_bytes += job.stages[source.stage].part_sizes.totals()[source.part_for(task.index)]
     placement = job.placements.get(stage.plan.placement_chunks or 0, ())
     if task.index < len(placement):
         pulls.append((0, placement[task.index]))

@@ -5,6 +5,8 @@ from statistics import median_low
 from typing import NamedTuple
 
 _SAMPLES = 15
+_SETTLED_AFTER = 100
+"""From this many tasks on, the medians are worked out once for each new set of samples."""
 _LATE_FACTOR = 2.0
 _LATE_MARGIN_SECONDS = 1.0
 
@@ -33,6 +35,8 @@ class Pace:
             self.slowest_seconds = max(self.slowest_seconds, seconds / scale)
         self.num_finished += 1
         self._samples.append((seconds, *size))
+        if self.num_finished > _SETTLED_AFTER and self.num_finished % _SAMPLES:
+            return
         self.typical_seconds, num_bytes, num_records = map(
             median_low, zip(*self._samples, strict=True)
         )

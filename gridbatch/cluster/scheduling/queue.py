@@ -20,7 +20,9 @@ class TaskQueue(Generic[T]):
     def add(self, task: T, holders: tuple[str, ...]) -> None:
         self.holders[task] = holders
         for holder in holders:
-            self.by_worker.setdefault(holder, OrderedDict())[task] = None
+            if holder not in self.by_worker:
+                self.by_worker[holder] = OrderedDict()
+            self.by_worker[holder][task] = None
         if not holders:
             self.anywhere[task] = None
 
@@ -36,12 +38,15 @@ class TaskQueue(Generic[T]):
         own = self.by_worker.get(worker)
         if not own:
             return next(iter(self.anywhere), None)
-
-        def shortest_other_queue(task: T) -> int:
-            others = [len(self.by_worker[h]) for h in self.holders[task] if h != worker]
-            return min(others, default=len(self.holders) + 1)
-
-        return max(islice(own, _CHOICES), key=shortest_other_queue)
+        best, best_length = None, 0
+        for task in islice(own, _CHOICES):
+            shortest = len(self.holders) + 1
+            for holder in self.holders[task]:
+                if holder != worker and (length := len(self.by_worker[holder])) < shortest:
+                    shortest = length
+            if shortest > best_length:
+                best, best_length = task, shortest
+        return best
 
     def last_of(self, worker: str) -> T | None:
         return next(reversed(self.by_worker.get(worker, ())), None)

@@ -14,6 +14,7 @@ from gridbatch.model.graph import JobGraph
 REVIEW_SECONDS = 0.1
 """While `is_busy`, `decide` must be called this often even if nothing happens."""
 NO_WORKER_SECONDS = 60.0
+_WORKERS_PER_REVIEW = 100
 
 _FAILURES_ALLOWED = {
     Cause.PROGRAM: 0,
@@ -101,7 +102,12 @@ class Scheduler:
         job.is_complete = False
         job.needs_replan = True
         if lost_attempt in job.attempts:
-            lineage.lose_output(job.attempts[lost_attempt])
+            lost = job.attempts[lost_attempt]
+            # The client may have no route to that worker, so none of the rest is left there.
+            for task in lost.task.stage.tasks[first_task:]:
+                task.avoided |= {lost.worker.info.id}
+                if task.accepted and task.accepted.attempt.worker is lost.worker:
+                    lineage.lose_output(task.accepted.attempt)
 
     def take_events(self, worker_id: str, incarnation: str, events: Events, now: float) -> None:
         """Only the running attempts of a worker's present incarnation are heard, which refuses
@@ -127,7 +133,9 @@ class Scheduler:
         dispatcher = self._dispatcher
         self._fail_unstaffed_jobs(now)
         self._replan()
-        is_review_due = now - self._reviewed_at >= REVIEW_SECONDS * 0.9
+        # A review looks at every worker, so a large cluster has them less often.
+        interval = REVIEW_SECONDS * max(0.9, len(self.workers) / _WORKERS_PER_REVIEW)
+        is_review_due = now - self._reviewed_at >= interval
         if is_review_due:
             self._reviewed_at = now
             dispatcher.review(now)
@@ -176,8 +184,8 @@ class Scheduler:
         attempt.failure = failed.failure
         self._failed_attempts.append(attempt)
         self._dispatcher.end(attempt, AttemptState.FAILED, now)
-        task.failures[cause] += 1
-        count = task.failures[cause]
+        task.failures += (cause,)
+        count = task.failures.count(cause)
         allowed = _FAILURES_ALLOWED[cause]
         if cause is Cause.DAMAGED_SEGMENT:  # An attempt finds one at a time.
             allowed += sum(len(read.segments) for read in chunk_reads(task))
@@ -218,5 +226,5 @@ def _final_failure(task: Task, failed: TaskFailed) -> Failure:
     return Failure(
         failed.failure.kind,
         f"Task {task.index} of stage {task.stage.index} ({task.stage.plan.name}) failed"
-        f" {task.failures.total()} times. The last time: {failed.failure.message}",
+        f" {len(task.failures)} times. The last time: {failed.failure.message}",
     )

@@ -17,6 +17,7 @@ Placements = dict[int, tuple[tuple[str, ...], ...]]
 """For a chunk count, the nodes of each chunk."""
 
 _ATTEMPTS_PER_SLOT = 3
+_ROWS_PER_SUM = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -71,7 +72,7 @@ class Task:
     """Its unavailable producers, among the inputs that list theirs."""
     holders: tuple[str, ...] = ()
     size: InputSize = field(default_factory=InputSize)
-    failures: Counter[Cause] = field(default_factory=Counter)
+    failures: tuple[Cause, ...] = ()
     avoided: frozenset[str] = frozenset()
 
     @property
@@ -90,6 +91,23 @@ class Task:
                     yield source, tasks[producer]
 
 
+class PartSizes:
+    """The bytes in each part, summed over a stage's tasks: many at a time, which is faster."""
+
+    def __init__(self, num_parts: int) -> None:
+        self._rows = [(0,) * num_parts]
+
+    def add(self, part_bytes: tuple[int, ...]) -> None:
+        self._rows.append(part_bytes)
+        if len(self._rows) > _ROWS_PER_SUM:
+            self.totals()
+
+    def totals(self) -> tuple[int, ...]:
+        if len(self._rows) > 1:
+            self._rows = [tuple(map(sum, zip(*self._rows, strict=True)))]
+        return self._rows[0]
+
+
 class StageState:
     """An input that reads every task of a stage is "wide", and is tracked by stage and not by
     task, so that nothing here grows as producers times consumers."""
@@ -104,8 +122,7 @@ class StageState:
         self.wide_readers: list[StageState] = []
         self.listed_readers: dict[int, list[Task]] = {}
         self.is_read = False
-        self.part_bytes = [0] * plan.num_parts
-        """Summed over the tasks."""
+        self.part_sizes = PartSizes(plan.num_parts)
         self.outputs: Outputs | None = None
         """Built when first needed, and dropped when an output moves."""
         self.told: dict[WorkerState, list[Outputs | None]] = {}

@@ -67,13 +67,16 @@ def task_to_move(
         return task
     if stage.plan.stays_local:
         return None
-    pace = stage.pace
-    rounds = min(len(stage.queue.by_worker[w.info.id]) / w.info.slots for w in holders)
-    # A task that has overrun by so long is taken to need as long again.
-    overrun = min(_busy_seconds(worker, now) for worker in holders) - pace.slowest_seconds
-    wait_seconds = max(rounds / len(holders) * pace.typical_seconds, overrun)
     rate = holder.info.link_bytes_per_second or _UNSHAPED_BYTES_PER_SECOND
-    return task if wait_seconds > _PATIENCE_SECONDS + 2 * task.size.num_bytes / rate else None
+    worth_seconds = _PATIENCE_SECONDS + 2 * task.size.num_bytes / rate
+    pace, queues = stage.pace, stage.queue.by_worker
+    share_seconds = pace.typical_seconds / len(holders)
+    if all(len(queues[w.info.id]) / w.info.slots * share_seconds > worth_seconds for w in holders):
+        return task
+    # A task that has overrun by so long is taken to need as long again.
+    if all(_busy_seconds(w, now) - pace.slowest_seconds > worth_seconds for w in holders):
+        return task
+    return None
 
 
 def is_stuck_in_line(attempt: Attempt, now: float) -> bool:
@@ -99,6 +102,8 @@ def _busy_seconds(worker: WorkerState, now: float) -> float:
 def _blames_worker(attempt: Attempt, seconds: float) -> bool:
     """On a worker that has kept pace, a long task is more likely to be heavy than held up."""
     pace = attempt.task.stage.pace
+    if seconds <= 3 * pace.typical_seconds:  # The usual case, and cheaper to tell.
+        return False
     benefit_of_doubt = 3 if attempt.worker.info.id in pace.steady_workers else 1
     return seconds > pace.very_late_seconds(attempt.task.size) * benefit_of_doubt
 

@@ -10,6 +10,7 @@ from gridbatch.formats.files import InputFile
 from gridbatch.formats.options import Options
 from gridbatch.formats.quotes import Quoting
 from gridbatch.formats.reader import Piece
+from gridbatch.formats.spelling import NULL_WORDS
 from gridbatch.formats.text_blocks import Block, read_blocks
 from gridbatch.model.errors import InputError
 from gridbatch.model.units import KIB, MIB
@@ -20,6 +21,7 @@ _SAMPLE_BYTES = 4 * MIB
 _MAX_TITLE_ROWS = 20
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n\x80-\xff])"?[,;\t|]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ TZeE]*")
+_PLAIN_NAME = re.compile(r"\D+")
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,15 @@ def _best_guess(guesses: Sequence[_Guess], head: Block) -> _Guess:
     """The first guess is the usual delimiter, which also serves a file of one column."""
     best, *others = sorted(guesses, key=lambda guess: guess.merit, reverse=True)
     if len(best.rows[0].cells) == 1:
+        for guess in guesses[1:]:
+            header, *records = guess.rows
+            widths = {len(row.cells) for row in records}
+            if len(records) > 2 and len(widths) == 1 and widths != {1}:
+                raise InputError(
+                    f"{head.file.name}, line {head.line_at(header.start)}: every line but this one"
+                    f" is split by {guess.delimiter!r}. If it is a title, give skip_rows=; if the"
+                    f" file has one column, give delimiter={guesses[0].delimiter!r}."
+                )
         return guesses[0]
     if others and others[0].merit == best.merit:
         raise InputError(
@@ -170,6 +181,8 @@ def _is_value(cell: str) -> bool:
 
 def _count_title_rows(rows: Sequence[_Row]) -> int:
     """Skipping a real header would lose a record unseen, so a title needs positive signs."""
+    if _begins_with_narrow_title(rows):
+        return 1
     widest_above = rows[0].num_filled
     for number in range(1, min(len(rows), _MAX_TITLE_ROWS + 1)):
         header, below = rows[number], rows[number + 1 :]
@@ -183,6 +196,27 @@ def _count_title_rows(rows: Sequence[_Row]) -> int:
     return 0
 
 
+def _begins_with_narrow_title(rows: Sequence[_Row]) -> bool:
+    """Above one or two columns, a title is as wide as the header, but it can stand apart."""
+    if len(rows) < 4 or not len(rows[0].cells) <= len(rows[1].cells) <= 2:
+        return False
+    title, header, *below = rows
+    return (
+        header.follows_gap
+        and not any(row.follows_gap for row in below)
+        and any(" " in cell.strip() for cell in title.cells)
+        and all(_PLAIN_NAME.fullmatch(cell) and cell not in NULL_WORDS for cell in header.cells)
+        and _heads_values(header, below)
+    )
+
+
+def _heads_values(header: _Row, below: Sequence[_Row]) -> bool:
+    return any(
+        all(position < len(row.cells) and _is_value(row.cells[position]) for row in below[:3])
+        for position in range(len(header.cells) if below else 0)
+    )
+
+
 def _are_titles(above: Sequence[_Row], header: _Row, below: Sequence[_Row]) -> bool:
     names = [cell for cell in header.cells if cell.strip()]
     if _is_value(names[0]):
@@ -193,14 +227,14 @@ def _are_titles(above: Sequence[_Row], header: _Row, below: Sequence[_Row]) -> b
         return only_words or (are_single and len(names) > 2)
     if len(above) == 1 and not above[0].cells[0].strip():
         return False  # The header of a table with an unnamed index.
-    heads_values = only_words and any(
-        all(position < len(row.cells) and _is_value(row.cells[position]) for row in below[:3])
-        for position in range(len(header.cells) if below else 0)
-    )
+    heads_values = only_words and _heads_values(header, below)
     if not are_single:
         return heads_values and all(2 * row.num_filled <= len(names) for row in above)
-    is_padded = len(above[0].cells) > 1
-    is_phrase = len(above[0].cells[0].split()) + len(names) > 4
+    num_words = len(above[0].cells[0].split())
+    # `id,` is as likely to be a header with one name missing.
+    is_padded = len(above[0].cells) > (1 if num_words > 1 else 2)
+    # `Smith, John` is as likely to be one value that should have been quoted.
+    is_phrase = num_words + len(names) > 4 and not (len(names) == 2 and names[1][0] == " ")
     return (
         heads_values or (is_padded and (only_words or len(names) > 2)) or (is_phrase and only_words)
     )

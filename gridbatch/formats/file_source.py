@@ -25,6 +25,8 @@ class FileSource(Source):
         self.is_local = any(file.location.s3 is None for file in files)
         self.num_bytes = sum(piece.num_bytes for piece in self._whole_files)
         self.keeps_rejects = reader.settings.keeps_rejects
+        is_compressed = any(file.compression for file in files)
+        self.is_cheap_to_reread = reader.is_cheap_to_reread and self.is_local and not is_compressed
         added = self._path_fields.schema
         self.fields = None if reader.fields is None else (*reader.fields, *added.names)
         self.schema = None if reader.schema is None else pa.schema([*reader.schema, *added])

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.formats.dates import as_iso, looks_like_date
+from gridbatch.formats.dates import looks_like_date
 from gridbatch.formats.spelling import EXPONENT, Spelling, all_of, are_digits, bytes_of, matching
 from gridbatch.ops.buffers import value_offsets
 
@@ -95,16 +95,18 @@ def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
         return Form.TEXT
     if spelling.date_format is None and are_short_counts(cells):
         return Form.INTEGER
-    values = spelling.formatted_as_iso(spelling.values(cells).drop_null())
+    values = spelling.values(cells).drop_null()
     if not len(values):
         return Form(0)
+    if spelling.date_format or looks_like_date(values[0].as_py()):
+        values = spelling.iso_times(values)
     first = values[0].as_py()
     try:
         if first.lower() in ("true", "false"):
             is_boolean = pc.is_in(pc.ascii_lower(values), pa.array(["true", "false"]))
             return Form.BOOLEAN if all_of(is_boolean) else Form.TEXT
         if looks_like_date(first):
-            return _time_forms(as_iso(values))
+            return _time_forms(values)
         return _number_forms(values, spelling)
     except pa.ArrowInvalid:
         return Form.TEXT

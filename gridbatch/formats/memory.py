@@ -16,6 +16,7 @@ from gridbatch.model.units import MIB
 from gridbatch.ops.batching import cut, empty_batch, rebatch
 from gridbatch.ops.blocks import decode_block, encode_block
 from gridbatch.ops.building import batches_from_dicts
+from gridbatch.ops.foreign import open_arrow_stream
 from gridbatch.ops.schemas import normalize_batch, normalize_schema, unify
 
 _BLOCK_BYTES = 2 * MIB
@@ -29,7 +30,7 @@ def arrow_batches(data: Any, batch_bytes: int) -> Iterator[pa.RecordBatch]:
             " pandas, Polars or DuckDB result; for dicts, use from_records()."
         )
     try:
-        stream = pa.RecordBatchReader.from_stream(data)
+        stream = open_arrow_stream(data)
         yield empty_batch(normalize_schema(stream.schema))
         for batch in stream:
             for piece in cut(batch, batch_bytes):

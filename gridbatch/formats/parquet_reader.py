@@ -56,6 +56,7 @@ def _has_coarse_time(kind: pa.DataType) -> bool:
 
 class ParquetReader(Reader):
     schema: pa.Schema
+    is_cheap_to_reread = True
 
     def inspect(self, files: Sequence[InputFile]) -> list[Piece]:
         pieces, schema, declared = [], pa.schema([]), self.settings.declared_types

@@ -60,6 +60,7 @@ class Reader(abc.ABC):
 
     fields: tuple[str, ...] | None = None
     schema: pa.Schema | None = None
+    is_cheap_to_reread = False
 
     def __init__(self, settings: ReadSettings) -> None:
         self.settings = settings

@@ -42,6 +42,8 @@ class Source(abc.ABC):
     num_bytes: int
     """An estimate of the size once decoded."""
     keeps_rejects: bool = False
+    is_cheap_to_reread: bool = True
+    """Otherwise a job that needs the records twice keeps them."""
 
     @abc.abstractmethod
     def splits(self, target_bytes: int) -> Sequence[Split]:

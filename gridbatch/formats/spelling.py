@@ -154,13 +154,9 @@ class Spelling:
         return matching(texts, grouped(",")) if b"," in bytes_of(texts) else None
 
     def iso_times(self, texts: pa.Array) -> pa.Array:
-        """Rewrite every date that can be read as ISO 8601."""
-        return as_iso(self.formatted_as_iso(texts))
-
-    def formatted_as_iso(self, texts: pa.Array) -> pa.Array:
-        """Rewrite the values that are in `date_format`."""
+        """Rewrite as ISO 8601 the values in `date_format`, or without one the unambiguous."""
         if self.date_format is None:
-            return texts
+            return as_iso(texts)
         times = pc.strptime(texts, self.date_format, "s", error_is_null=True)
         # %Y also takes `24`, as a year in the first century.
         times = pc.if_else(pc.greater_equal(pc.year(times), 1000), times, None)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gridbatch.formats.reader import Piece, Reader, Reading, ReadSettings
-from gridbatch.formats.text_blocks import Block, cut_text, read_blocks
+from gridbatch.formats.text_blocks import Block, cut_text, line_ends, read_blocks
 from gridbatch.model.errors import UsageError
 
 
@@ -15,11 +15,16 @@ def lines_of(block: Block) -> pa.Array:
     data = block.data
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    lines = pc.split_pattern(pa.array([data]).view(pa.string()), "\n").values
-    return lines[:-1] if data.endswith(b"\n") else lines
+    ends = line_ends(data if data.endswith(b"\n") else data + b"\n")
+    offsets = np.zeros(len(ends) + 1, np.int32)
+    offsets[1:] = ends - np.arange(1, len(offsets))
+    texts = pa.py_buffer(data.replace(b"\n", b""))
+    return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), texts)
 
 
 class TextReader(Reader):
+    is_cheap_to_reread = True
+
     def __init__(self, settings: ReadSettings) -> None:
         super().__init__(settings)
         self.fields = ("line",)

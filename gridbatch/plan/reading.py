@@ -109,7 +109,7 @@ def read(
         default_chunks,
         fields=source.fields or None,
         max_bytes=source.num_bytes,
-        is_rereadable=True,
+        is_rereadable=is_uploaded or source.is_cheap_to_reread,
         operators=(f"read {source.description}",),
     )
     rejects = replace(records, fields=tuple(REJECTS_SCHEMA.names), operators=("rejected rows",))

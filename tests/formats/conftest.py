@@ -11,9 +11,8 @@ def connection(request, tmp_path_factory):
         with gridbatch.sync.connect(data_dir=tmp_path_factory.mktemp("data"), slots=1) as grid:
             yield grid
     else:
-        with local_cluster(workers=2, chunks=2) as cluster:
-            with gridbatch.sync.connect(cluster.address) as grid:
-                yield grid
+        with local_cluster(workers=2) as cluster, gridbatch.sync.connect(cluster.address) as grid:
+            yield grid
 
 
 @pytest.fixture

@@ -93,6 +93,7 @@ def test_what_would_change_or_is_ambiguous_stays_as_typed(tmp_path, cells):
         (["31.01.2024"], {"date_format": "%d.%m.%Y"}, [DAY]),
         (["1/31/2024 9:05"], {"date_format": {"v": "%m/%d/%Y %H:%M"}}, [MORNING]),
         (["20240131"], {"date_format": {"v": "%Y%m%d"}}, [DAY]),
+        (["2024/01/31"], {"date_format": "%Y/%d/%m"}, ["2024/01/31"]),
         (["1", "-"], {"nulls": ["-"]}, [1, None]),
         (["1", "NA"], {"nulls": []}, ["1", "NA"]),
         (["x", "NA"], {"nulls": "NA"}, ["x", None]),
@@ -178,5 +179,5 @@ def test_a_tables_types_are_used_but_drop_no_zeros(tmp_path):
 
 
 def test_types_for_an_unknown_field_are_refused(tmp_path):
-    with pytest.raises(SchemaError, match="no field 'V'. Did you mean 'v'"):
+    with pytest.raises(SchemaError, match=r"no field 'V'\. Did you mean 'v'"):
         column_of(tmp_path, ["1"], types={"V": "string"})

@@ -8,12 +8,12 @@ from collections import OrderedDict
 from gridbatch.cluster import protocol
 from gridbatch.cluster.background import Background
 from gridbatch.cluster.graph_check import check_graph
-from gridbatch.cluster.job_run import JobRun, Services, first_report
+from gridbatch.cluster.job_run import JobRun, Services, first_report, release_files
 from gridbatch.cluster.orders import Printed
 from gridbatch.cluster.views import JobDetail, JobOutcome, ResultPiece
 from gridbatch.model.errors import Failure, JobError, UsageError
 from gridbatch.model.graph import JobGraph
-from gridbatch.model.reports import JobReport
+from gridbatch.model.reports import JobReport, JobState
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +31,12 @@ class JobRegistry:
         self._admitting = asyncio.Lock()
 
     async def resume(self) -> None:
-        for graph, report in await self._services.store.unfinished():
-            log.info("Job %s was unfinished, and is taken up again", graph.id)
-            self._launch(JobRun(graph, report, self._services), is_resumed=True)
+        for graph, report in await self._services.store.unreleased():
+            if report.state is JobState.RUNNING:
+                log.info("Job %s was unfinished, and is taken up again", graph.id)
+                self._launch(JobRun(graph, report, self._services), is_resumed=True)
+            else:
+                self._background.spawn(self._release(graph.id))
 
     async def submit(self, graph: JobGraph) -> JobRun | None:
         """Return None if a job with this id has been and gone."""
@@ -110,6 +113,10 @@ class JobRegistry:
         if outcome is None:
             raise UsageError(f"There is no job {job_id!r}. `gridbatch jobs` lists them.")
         return outcome
+
+    async def _release(self, job_id: str) -> None:
+        if await release_files(self._services.dfs, job_id):
+            self._services.store.note_released(job_id)
 
     def _launch(self, run: JobRun, *, is_resumed: bool = False) -> None:
         async def see_through() -> None:

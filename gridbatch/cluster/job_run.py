@@ -7,7 +7,6 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from gridbatch.cluster.background import gather_all
 from gridbatch.cluster.coordinator import Coordinator
 from gridbatch.cluster.job_store import JobStore
 from gridbatch.cluster.orders import Printed
@@ -47,6 +46,19 @@ class Services:
 def first_report(graph: JobGraph) -> JobReport:
     stages = tuple(StageReport(stage.name, stage.num_tasks) for stage in graph.stages)
     return JobReport(graph.id, graph.description, JobState.RUNNING, time.time(), 0.0, stages)
+
+
+async def release_files(dfs: Dfs, job_id: str) -> bool:
+    """End a job's lease, however long the name node is away. Return False if it refuses."""
+    while True:
+        try:
+            await dfs.close_lease(job_id)
+            return True
+        except UnreachableError:
+            log.info("Job %s waits for the name node, to release its files", job_id)
+        except GridBatchError as error:
+            log.warning("Job %s could not release its files: %s", job_id, error)
+            return False
 
 
 class JobRun:
@@ -144,11 +156,15 @@ class JobRun:
             await self.until(lambda: self.is_over)
             self._stop_tasks()
             assert self.outcome is not None
-            await gather_all([self._save(self.outcome, is_over=True), self._close_lease()])
+            await self._stop_renewing()
+            _, is_released = await asyncio.gather(
+                self._save(self.outcome), release_files(self._services.dfs, self.graph.id)
+            )
+            if is_released and self.is_stored:
+                self._services.store.note_released(self.graph.id)
         finally:
             self._stop_client_timer()
-            if self._lease is not None:
-                await self._lease.detach()
+            await self._stop_renewing()
 
     async def _attempt(self, is_resumed: bool) -> JobOutcome:
         try:
@@ -194,7 +210,7 @@ class JobRun:
         if not changes:
             return ()
         # If the master dies after the commit, its successor still has the job's counts.
-        await self._save(JobOutcome(self.report()), is_over=False)
+        await self._save(JobOutcome(self.report()))
         try:
             return await self._services.dfs.commit(
                 Commit(graph.id, graph.id, changes, graph.commit_id, graph.client_lease)
@@ -208,25 +224,24 @@ class JobRun:
     async def _conclude(self, outcome: JobOutcome) -> None:
         # No client may hear of a failure that a restarted master would turn into a commit.
         if outcome.report.state is not JobState.SUCCEEDED:
-            await self._save(outcome, is_over=True)
+            await self._save(outcome)
         self.outcome = outcome
         self._announce()
         report = outcome.report
         cause = f": {report.failure.message!r}" if report.failure else ""
         log.info("Job %s %s after %.2f s%s", report.id, report.state, report.seconds, cause)
 
-    async def _save(self, outcome: JobOutcome, *, is_over: bool) -> None:
+    async def _save(self, outcome: JobOutcome) -> None:
         if not (self.is_background or self.is_stored):
             try:
-                await self._services.store.update(outcome, self.attempts(), is_over=is_over)
-                self.is_stored = is_over
+                await self._services.store.update(outcome, self.attempts())
+                self.is_stored = outcome.report.state is not JobState.RUNNING
             except GridBatchError as error:
                 log.error("Job %s: %s", self.graph.id, error)
 
-    async def _close_lease(self) -> None:
-        lease, self._lease = self._lease, None
-        if lease is not None:
-            await lease.close()
+    async def _stop_renewing(self) -> None:
+        if self._lease is not None:
+            await self._lease.detach()
 
     async def _placements(self) -> Placements:
         """Of each chunk's nodes, those that every table of the job would have a replica on."""

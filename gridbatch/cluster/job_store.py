@@ -1,7 +1,9 @@
-"""The master's jobs in SQLite: the graphs of unfinished ones, and a bounded history."""
+"""The master's jobs in SQLite: a bounded history, and the graphs of those that hold files."""
 
 import asyncio
+import contextlib
 import sqlite3
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,12 +40,13 @@ COMMIT;
 
 
 class JobStore:
-    """Each method is one synced transaction. They run off the loop, in the order of their calls."""
+    """Each coroutine is one synced transaction. They run off the loop, in the order of calls."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="job-store")
         self._database: sqlite3.Connection | None = None
+        self._released: deque[str] = deque()
 
     async def begin_epoch(self) -> int:
         """Return a number that no earlier run of the master had."""
@@ -56,6 +59,7 @@ class JobStore:
 
     async def add(self, graph: JobGraph, report: JobReport) -> None:
         def insert(database: sqlite3.Connection) -> None:
+            self._delete_released(database)
             nothing = codec.encode(())
             added = database.execute(
                 "INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?)",
@@ -69,10 +73,8 @@ class JobStore:
 
         await self._transact(insert)
 
-    async def update(
-        self, outcome: JobOutcome, attempts: tuple[AttemptReport, ...], *, is_over: bool
-    ) -> None:
-        """A job that is over is never run again."""
+    async def update(self, outcome: JobOutcome, attempts: tuple[AttemptReport, ...]) -> None:
+        """A job whose stored state is no longer running is never run again."""
 
         def write(database: sqlite3.Connection) -> None:
             values = map(codec.encode, (outcome.report, outcome.tables, attempts))
@@ -80,12 +82,14 @@ class JobStore:
                 "UPDATE jobs SET report = ?, tables = ?, attempts = ? WHERE id = ?",
                 (*values, outcome.report.id),
             )
-            if is_over:
-                database.execute("DELETE FROM graphs WHERE id = ?", (outcome.report.id,))
 
         await self._transact(write)
 
-    async def unfinished(self) -> list[tuple[JobGraph, JobReport]]:
+    def note_released(self, job_id: str) -> None:
+        """Releasing a job's files twice is harmless, so this waits for another's sync."""
+        self._released.append(job_id)
+
+    async def unreleased(self) -> list[tuple[JobGraph, JobReport]]:
         rows = await self._select(
             "SELECT graph, report FROM graphs JOIN jobs USING (id) ORDER BY position"
         )
@@ -118,8 +122,15 @@ class JobStore:
             if self._database:
                 self._database.close()
 
+        if self._released:
+            with contextlib.suppress(StorageError):
+                await self._transact(self._delete_released)
         await asyncio.wrap_future(self._thread.submit(close_database))
         self._thread.shutdown()
+
+    def _delete_released(self, database: sqlite3.Connection) -> None:
+        while self._released:
+            database.execute("DELETE FROM graphs WHERE id = ?", (self._released.popleft(),))
 
     async def _select(self, query: str, *values: str) -> list[Any]:
         return await self._transact(lambda database: database.execute(query, values).fetchall())

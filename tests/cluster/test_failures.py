@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 import secrets
+import shutil
 
 import pyarrow as pa
 import pytest
@@ -27,6 +28,10 @@ from tests.cluster.lab import (
 )
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def has_done(job, num_tasks):
+    return (await job.report()).tasks_done == num_tasks
 
 
 async def test_promise_3_a_mapper_with_random_keys_is_lost_after_it_was_read(lab, gate, tmp_path):
@@ -88,11 +93,7 @@ async def test_promise_7_a_function_that_holds_the_gil_does_not_cost_its_worker(
 
 async def test_promise_7_only_a_lost_workers_task_is_redone_and_on_another_replica(lab, gate):
     job = await lab.grid.submit({(name := new_name()): held_at(lab.source, gate)})
-
-    async def is_all_else_done():
-        return (await job.report()).tasks_done == NUM_CHUNKS - 1
-
-    await eventually(is_all_else_done)
+    await eventually(lambda: has_done(job, NUM_CHUNKS - 1))
     await lab.worker_with_pid((await gate.reached())[1]).kill()
     gate.open()
     assert await sorted_ids((await job.wait())[name]) == ALL_IDS
@@ -163,3 +164,47 @@ async def test_a_client_of_another_version_is_told_both(lab, monkeypatch, field,
     monkeypatch.setattr(running, "JobGraph", functools.partial(JobGraph, **version))
     with pytest.raises(gridbatch.GridBatchError, match=f"client has.*{theirs}.*worker.*{ours}"):
         await lab.source.map(lambda x: x).count()
+
+
+@pytest.mark.slow
+async def test_promise_10_files_are_collected_though_both_head_nodes_die_as_a_job_ends(lab, gate):
+    before, namenode, master = lab.segment_files(), lab.cluster.namenode, lab.cluster.master
+    job = await lab.grid.submit({new_name(): held_at(lab.source, gate)})
+    await eventually(lambda: lab.segment_files() - before)
+    await namenode.kill()
+    await job.cancel()
+    await master.kill()
+    await asyncio.gather(lab.restart(namenode), lab.restart(master))
+    await eventually(lambda: not lab.segment_files() - before)
+    assert (await job.report()).state == "cancelled"
+
+
+async def test_promise_7_a_worker_that_cannot_write_is_worked_around(lab):
+    await lab.until_clean()
+    blocker = lab.cluster.workers[0].data_dir / "jobs"
+    shutil.rmtree(blocker, ignore_errors=True)
+    blocker.touch()
+    try:
+        assert await sorted_ids(lab.source.distribute("id", chunks=5)) == ALL_IDS
+        assert lab.grid.last_job.retries >= 1
+    finally:
+        blocker.unlink()
+
+
+@pytest.mark.parametrize("damage", ["a flipped bit", "a lost file"])
+async def test_promise_6_a_damaged_shuffle_file_is_made_again(lab, gate, damage):
+    table = held_at(lab.source, gate).distribute("id", chunks=5)
+    job = await lab.grid.submit({(name := new_name()): table})
+    await eventually(lambda: has_done(job, NUM_CHUNKS - 1))
+    done = {str(attempt.attempt) for attempt in await lab.attempts(job.id, "succeeded")}
+    outputs = lab.cluster.data_dir.glob(f"*/jobs/{job.id}/output-*")
+    victim = next(path for path in outputs if path.name.split("-")[-1] in done)
+    if damage == "a lost file":
+        victim.unlink()
+    else:
+        content = bytearray(victim.read_bytes())
+        content[len(content) // 2] ^= 1
+        victim.write_bytes(content)
+    gate.open()
+    assert await sorted_ids((await job.wait())[name]) == ALL_IDS
+    assert (await job.report()).retries >= 2

@@ -128,3 +128,13 @@ def test_a_result_that_the_client_cannot_reach_is_made_again_elsewhere():
     rig.scheduler.need_result("job", 0, job.stages[0].tasks[0].accepted.attempt.number)
     rig.run()
     assert [(worker, order.task) for worker, order in rig.started[3:]] == [("b", 0), ("b", 2)]
+
+
+def test_promise_7_a_slow_worker_keeps_the_tasks_that_no_other_can_get_to():
+    rig = Rig("ab")
+    job = rig.submit(scan(stored("bbb"), stays_local=True))
+    job.stages[0].tasks[-1].avoided = frozenset("a")
+    job.slow_workers.add("b")
+    rig.finish(rig.attempt_of(0, 0))
+    rig.run(until=100)
+    assert job.is_complete

@@ -185,7 +185,10 @@ class Dispatcher:
         stage, slow = task.stage, task.stage.job.slow_workers
         if worker.info.id not in slow or len(stage.queue) > 2 * self._num_slots:
             return False
-        takers = self.workers if self._may_move(stage) or not task.holders else task.holders
+        # Others take a queue over from its end, and would not get past a task that shuns them.
+        last = stage.queue.last_of(worker.info.id)
+        is_open_to_all = last is None or (self._may_move(stage) and not last.avoided)
+        takers = self.workers if is_open_to_all else task.holders
         return any(node not in slow and node not in task.avoided for node in takers)
 
     def _may_move(self, stage: StageState) -> bool:

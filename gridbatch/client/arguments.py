@@ -39,6 +39,12 @@ def optional_count(value: object, argument: str, operator: str) -> int | None:
     return None if value is None else count(value, argument, operator)
 
 
+def flag(value: object, argument: str, operator: str) -> bool:
+    if value not in (True, False):
+        raise UsageError(f"{operator}: {argument} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def choice(value: object, choices: Iterable[str], argument: str, operator: str) -> str:
     if not isinstance(value, str) or value not in choices:
         raise UsageError(

@@ -97,7 +97,7 @@ class TableBuilders:
             on=optional_field_names(on, "on", "join"),
             right_on=optional_field_names(right_on, "right_on", "join"),
             how=arguments.choice(how, joins.JOIN_KINDS, "how", "join"),
-            is_local=local,
+            is_local=arguments.flag(local, "local", "join"),
             call=_optional_call(fn, "join", outputs, options),
         )
         return self._called(
@@ -288,7 +288,11 @@ class TableBuilders:
 def node_of(table: object, session: Session, operator: str) -> Node:
     if not isinstance(table, TableBuilders):
         hint = " Await it first." if hasattr(table, "__await__") else ""
-        raise UsageError(f"{operator}: expected a table, not a {type(table).__name__}.{hint}")
+        if hasattr(table, "__arrow_c_stream__"):
+            hint = " Pass it through grid.from_arrow() first."
+        raise UsageError(
+            f"{operator}: expected a gridbatch table, not a {type(table).__name__}.{hint}"
+        )
     if table._session is not session:
         raise UsageError(f"{operator}: the table belongs to another connection.")
     return table._node
@@ -297,8 +301,7 @@ def node_of(table: object, session: Session, operator: str) -> Node:
 def _call(
     fn: Function, operator: str, outputs: Sequence[str] | None, options: FunctionOptions
 ) -> Call:
-    if unknown := options.keys() - FunctionOptions.__optional_keys__:
-        raise UsageError(f"{operator}: there is no option {min(unknown)!r}.")
+    _check_options(options, operator)
     names = None if outputs is None else field_names(outputs, "outputs", operator)
     function = UserFunction(fn, operator, options.get("batch", False), options.get("schema"), names)
     return Call(function, options.get("keeps_index", False))
@@ -307,11 +310,21 @@ def _call(
 def _optional_call(
     fn: Function | None, operator: str, outputs: Sequence[str] | None, options: FunctionOptions
 ) -> Call | None:
+    if operator == "join" and isinstance(fn, str | list):
+        raise UsageError(f"join: the second argument is a function. Give the key as on={fn!r}.")
     if fn is not None:
         return _call(fn, operator, outputs, options)
+    _check_options(options, operator)
     if given := [name for name, value in {"outputs": outputs, **options}.items() if value]:
         raise UsageError(f"{operator}: {given[0]}= is an option of a function, and there is none.")
     return None
+
+
+def _check_options(options: FunctionOptions, operator: str) -> None:
+    if unknown := options.keys() - FunctionOptions.__optional_keys__:
+        raise UsageError(f"{operator}: there is no option {min(unknown)!r}.")
+    for name in ("batch", "keeps_index"):
+        arguments.flag(options.get(name, False), name, operator)
 
 
 def _keys_and_order(

@@ -14,7 +14,7 @@ from gridbatch.client.saving import Modes
 from gridbatch.client.session import Session
 from gridbatch.cluster.views import ClusterStatus
 from gridbatch.formats.memory import spool_arrow, spool_records
-from gridbatch.model.errors import ConflictError, TableNotFoundError
+from gridbatch.model.errors import ConflictError, TableNotFoundError, UsageError
 from gridbatch.model.reports import JobReport
 from gridbatch.model.tables import TableVersion
 from gridbatch.plan.nodes import Files, Node, Spooled, Stored
@@ -40,7 +40,7 @@ class GridCore(Generic[AnyTable]):
 
     @property
     def page_url(self) -> str | None:
-        """The link to an embedded cluster's status page, if `http=` asked for one."""
+        """The link to the cluster's status page, if `http=` asked for one."""
         return self._session.page_url
 
     @property
@@ -85,6 +85,8 @@ class GridCore(Generic[AnyTable]):
 
 class JobCore(Generic[AnyTable]):
     def __init__(self, grid: GridCore[AnyTable], job_id: str, names: Iterable[str] = ()) -> None:
+        if not isinstance(job_id, str):
+            raise UsageError(f"A job's id is text, as grid.jobs() lists it, not {job_id!r}.")
         self.id = job_id
         self._grid = grid
         self._names = tuple(names)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -112,8 +112,12 @@ class WriterCore:
 
 
 def _batches_of(data: Any, sets_schema: bool) -> Iterator[pa.RecordBatch]:
-    if not isinstance(data, list | tuple):
+    if hasattr(data, "__arrow_c_stream__"):
         return arrow_batches(data, _BATCH_BYTES)
+    if isinstance(data, Mapping | str | bytes) or not isinstance(data, Iterable):
+        raise UsageError(
+            f"writer: give Arrow data, a data frame or many dicts, not a {type(data).__name__}."
+        )
     batches = list(batches_from_dicts(data, _BATCH_BYTES))
     if not sets_schema:
         return iter(batches)

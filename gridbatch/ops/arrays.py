@@ -34,6 +34,8 @@ Label = TypeVar("Label", bound=Hashable)
 Piece = tuple[Sequence[int] | Numbers, pa.Array]
 """Some positions in an array, and the values that go there."""
 _Builder = Callable[[Sequence[Any], str, pa.DataType | None], pa.Array]
+# Leaves a stored table room for larger values, and still fits Python's 28 places in 38 digits.
+_MIN_WHOLE_DIGITS = 10
 
 
 class TooLargeError(SchemaError):
@@ -143,7 +145,7 @@ def _decimals(values: Sequence[Any], name: str, target: pa.DataType | None) -> p
     present = [value for value in values if value is not None]
     if not all(map(Decimal.is_finite, present)):
         raise ValueError("a decimal must be finite")
-    whole_digits = max(0, max(map(Decimal.adjusted, present), default=0) + 1)
+    whole_digits = max(_MIN_WHOLE_DIGITS, max(map(Decimal.adjusted, present), default=0) + 1)
     scale = max(0, -min((value.as_tuple().exponent for value in present), default=0))
     return pa.array(values, decimal_type(name, whole_digits, scale))
 
@@ -315,5 +317,7 @@ def _builder_for(kind: type) -> _Builder:
     for base, builder in _BUILDERS.items():
         if issubclass(kind, base):
             return builder
+    if kind is np.datetime64:  # Arrow takes days only as an array.
+        return lambda values, name, target: pa.array(np.array(values))
     # These carry their own type. A builder for each class keeps Arrow from mixing them.
     return _as(None) if issubclass(kind, np.generic | pa.Scalar) else _refuse

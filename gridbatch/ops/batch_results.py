@@ -9,6 +9,7 @@ import pyarrow as pa
 from gridbatch.model.errors import SchemaError
 from gridbatch.ops.arrays import as_dict, field_names, to_array
 from gridbatch.ops.building import batch_of
+from gridbatch.ops.foreign import open_arrow_stream
 from gridbatch.ops.schemas import normalize_batch
 
 
@@ -41,7 +42,7 @@ def batches_of(item: Any, schema: pa.Schema | None) -> Iterator[pa.RecordBatch]:
     if isinstance(item, pa.RecordBatch):
         yield normalize_batch(item)
     elif is_table(item):
-        yield from map(normalize_batch, pa.RecordBatchReader.from_stream(item))
+        yield from map(normalize_batch, open_arrow_stream(item))
     else:
         yield _batch_from_columns(as_dict(item), {field.name: field.type for field in schema or ()})
 

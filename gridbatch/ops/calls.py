@@ -12,12 +12,13 @@ from gridbatch.ops.batch_results import as_column, is_column
 from gridbatch.ops.batching import gather, rebatch
 from gridbatch.ops.buffers import as_flags
 from gridbatch.ops.emitting import Emitter
+from gridbatch.ops.field_use import keeps_no_record
 from gridbatch.ops.function import Emitted, UserFunction, on_records
 from gridbatch.ops.garbage import collecting_seldom
 from gridbatch.ops.join import unmatched_last
 from gridbatch.ops.origins import CallArguments
 from gridbatch.ops.records import Columns, RecordReader, slice_starts
-from gridbatch.ops.reused_records import Calls, ReusedRecords
+from gridbatch.ops.reused_records import Calls, refilled_calls
 from gridbatch.ops.stream import AlignedStream, Stream, Workspace
 
 
@@ -49,7 +50,7 @@ def record_calls(
 ) -> Iterator[tuple[Sequence[Columns], Calls]]:
     """Give a slice of each argument at a time, with the records for each of its calls."""
     readers = list(map(RecordReader, aligned.schemas))
-    reused = ReusedRecords(function.fn, aligned.schemas)
+    can_refill = all(r.can_be_rows for r in readers) and keeps_no_record(function.fn, len(readers))
     for group in aligned.groups:
         starts = slice_starts(len(group.batches[0]), aligned.schemas)
         for start in starts:
@@ -57,8 +58,8 @@ def record_calls(
                 Columns(batch.slice(start, starts.step), reader)
                 for batch, reader in zip(group.batches, readers, strict=True)
             ]
-            if group.present is None and (calls := reused.calls(slices)):
-                yield slices, calls
+            if can_refill and group.present is None:
+                yield slices, refilled_calls(slices)
                 continue
             arguments = [columns.reader.records(columns) for columns in slices]
             for records, present in zip(arguments, group.present or (), strict=False):

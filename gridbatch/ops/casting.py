@@ -32,7 +32,10 @@ _FAMILIES = (
 
 
 def misfit(name: str, value: object, target: pa.DataType) -> SchemaError:
-    return SchemaError(f"Field {name!r}: the value {brief(value)} does not fit {target}.")
+    advice = ""
+    if pa.types.is_null(target):
+        advice = " It had only nulls when it was typed: give it a type with schema= or cast()."
+    return SchemaError(f"Field {name!r}: the value {brief(value)} does not fit {target}.{advice}")
 
 
 def cast_exactly(array: pa.Array, target: pa.DataType, name: str) -> pa.Array:

@@ -14,6 +14,7 @@ from gridbatch.ops.function import Emitted, UserFunction, on_records
 from gridbatch.ops.origins import Origins
 from gridbatch.ops.output import Output
 from gridbatch.ops.records import BatchRecord
+from gridbatch.ops.reused_records import Refilled, kept
 from gridbatch.ops.schemas import conform
 from gridbatch.ops.stream import Workspace
 
@@ -66,6 +67,8 @@ class Emitter:
             ):
                 yield from self._accept(result, number, arguments)
                 continue
+            elif isinstance(result, Refilled):
+                result = kept(result)
             items.append(result)
             numbers.append(number)
             if len(items) >= pacer.limit:
@@ -111,6 +114,8 @@ class Emitter:
                 item = item.copy() if type(item) is dict else self._as_dict(item, arguments)
                 if self.mark:
                     self.mark(item)
+            elif isinstance(item, Refilled):
+                item = kept(item)
             output.items.append(item)
             output.calls.append(call)
             if len(output.items) >= output.pacer.limit:

@@ -16,22 +16,30 @@ _LOOKS_AT_FRAMES = frozenset(
 _NAMES_A_VARIABLE = frozenset((*dis.haslocal, *dis.hasfree))
 _LOADS = frozenset(("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_DEREF"))
 _DOES_NOTHING = frozenset(("EXTENDED_ARG", "NOP", "MAKE_CELL"))
+_PASSES_ON = frozenset(("RETURN_VALUE", "YIELD_VALUE", "DICT_UPDATE"))
 
 
 def fields_read(fn: object, num_arguments: int) -> tuple[frozenset[str] | None, ...]:
     """For each record argument, the only fields that `fn` can read; None if that is not certain."""
-    code, skipped = _code_of(fn)
-    if code is None or code.co_argcount < skipped + num_arguments:
+    code, names = _record_parameters(fn, num_arguments)
+    if code is None:
         return (None,) * num_arguments
-    return tuple(_uses(code, name) for name in code.co_varnames[skipped : skipped + num_arguments])
+    return tuple(_uses(code, name, frozenset()) for name in names)
 
 
-def can_keep_arguments(fn: object) -> bool:
-    """Whether a closure made by `fn` could still read one of its arguments after the call."""
-    code, skipped = _code_of(fn)
-    return code is None or not set(code.co_cellvars).isdisjoint(
-        code.co_varnames[skipped : code.co_argcount]
+def keeps_no_record(fn: object, num_arguments: int) -> bool:
+    """Whether it is certain that a record leaves `fn` only by being returned or yielded."""
+    code, names = _record_parameters(fn, num_arguments)
+    return code is not None and all(
+        name not in code.co_cellvars and _uses(code, name, _PASSES_ON) is not None for name in names
     )
+
+
+def _record_parameters(fn: object, count: int) -> tuple[CodeType | None, tuple[str, ...]]:
+    code, skipped = _code_of(fn)
+    if code is None or code.co_argcount < skipped + count:
+        return None, ()
+    return code, code.co_varnames[skipped : skipped + count]
 
 
 def _code_of(fn: object) -> tuple[CodeType | None, int]:
@@ -47,7 +55,8 @@ def _code_of(fn: object) -> tuple[CodeType | None, int]:
     return (method.__code__, 1) if isinstance(method, FunctionType) else (None, 0)
 
 
-def _uses(code: CodeType, variable: str) -> frozenset[str] | None:
+def _uses(code: CodeType, variable: str, allowed: frozenset[str]) -> frozenset[str] | None:
+    """The fields read, or None if the record is used otherwise than by that or by `allowed`."""
     if not _LOOKS_AT_FRAMES.isdisjoint(code.co_names):
         return None
     instructions = [i for i in dis.get_instructions(code) if i.opname not in _DOES_NOTHING]
@@ -65,12 +74,14 @@ def _uses(code: CodeType, variable: str) -> frozenset[str] | None:
             continue
         if instruction.opname not in _LOADS and not instruction.opname.endswith("_LOAD_FAST"):
             return None
+        if instructions[position + 1].opname in allowed:
+            continue
         if (used := _use_after_load(instructions[position + 1 : position + 3])) is None:
             return None
         fields |= used
     for nested in code.co_consts:
         if isinstance(nested, CodeType) and variable in nested.co_freevars:
-            if (inner := _uses(nested, variable)) is None:
+            if (inner := _uses(nested, variable, allowed)) is None:
                 return None
             fields |= inner
     return frozenset(fields)

@@ -187,17 +187,23 @@ def _lazy_field(name: str) -> property:
     return property(read)
 
 
+def slot_name(number: int) -> str:
+    return f"_gridbatch_{number}"
+
+
 @functools.lru_cache(maxsize=256)
-def _record_class(names: tuple[str, ...], in_slots: tuple[str, ...]) -> type[BatchRecord]:
-    slots = [f"_gridbatch_{number}" for number in range(len(in_slots))]
+def record_class(
+    base: type[BatchRecord], names: tuple[str, ...], in_slots: tuple[str, ...]
+) -> type[BatchRecord]:
+    slots = list(map(slot_name, range(len(in_slots))))
     lazy = {n: _lazy_field(n) for n in names if not n.startswith(("__", "_gridbatch_"))}
     # `__getattr__` makes every read of a slot four times slower, so classes with slots go without,
     # and the JobError names the fields instead.
     helpful = {} if slots else {"__getattr__": _unknown_attribute}
-    record_class = type("Record", (BatchRecord,), {"__slots__": slots, **lazy, **helpful})
+    made = type("Record", (base,), {"__slots__": slots, **lazy, **helpful})
     for name, slot in zip(in_slots, slots, strict=True):
-        setattr(record_class, name, vars(record_class)[slot])
-    return record_class
+        setattr(made, name, vars(made)[slot])
+    return made
 
 
 class RecordReader:
@@ -209,6 +215,9 @@ class RecordReader:
 
     def __init__(self, schema: pa.Schema) -> None:
         self.types: dict[str, pa.DataType] = dict(zip(schema.names, schema.types, strict=True))
+        self.names = tuple(self.types)
+        self.can_be_rows = "keys" not in self.types
+        """A field of that name hides the method that `**` needs, so only a real dict will do."""
         self.special_types = {n: kind for n, kind in self.types.items() if not is_plain(kind)}
         self.fields_in_use: set[str] = set()
 
@@ -221,23 +230,27 @@ class RecordReader:
 
     def records(self, columns: Columns) -> list[Any]:
         count = len(columns.batch)
-        if "keys" in self.types:
+        if not self.can_be_rows:
             rows = zip(*map(columns.__getitem__, self.types), strict=True)
             values = map(dict, map(zip, itertools.repeat(self.types), rows))
             return list(map(loose_record, values, itertools.repeat(self.types)))
-        filled: dict[str, Any] = {}
-        for name in sorted(self.fields_in_use):
-            # A value that Python cannot hold is an error only if its field is read after all.
-            with contextlib.suppress(SchemaError):
-                filled[name] = columns[name]
-        record_class = _record_class(tuple(self.types), tuple(filled))
-        records = list(itertools.starmap(record_class, itertools.repeat((), count)))
+        filled = self.columns_in_use(columns)
+        row_class = record_class(BatchRecord, self.names, tuple(filled))
+        records = list(itertools.starmap(row_class, itertools.repeat((), count)))
         filled["_gridbatch_columns"] = itertools.repeat(columns)
         filled["_gridbatch_row"] = _ROWS if count <= len(_ROWS) else range(count)
         for name, column in filled.items():
-            fill = getattr(record_class, name).__set__
+            fill = getattr(row_class, name).__set__
             deque(itertools.starmap(fill, zip(records, column, strict=False)), maxlen=0)
         return records
+
+    def columns_in_use(self, columns: Columns) -> dict[str, Any]:
+        converted = {}
+        for name in sorted(self.fields_in_use):
+            # A value that Python cannot hold is an error only if its field is read after all.
+            with contextlib.suppress(SchemaError):
+                converted[name] = columns[name]
+        return converted
 
 
 def slice_starts(num_records: int, schemas: Sequence[pa.Schema]) -> range:

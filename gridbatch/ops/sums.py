@@ -110,7 +110,7 @@ def _is_within_precision(values: pa.Array) -> bool:
 
 
 def _empty_groups(values: pa.Array, groups: Groups) -> Flags:
-    if not values.null_count:
+    if len(values) and not values.null_count:
         return np.zeros(groups.count, np.bool_)
     return np.equal(groups.size(present(values)), 0)
 

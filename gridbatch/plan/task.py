@@ -71,13 +71,17 @@ class Program:
     def run(self, context: TaskContext) -> None:
         try:
             self.sink(Task(context, self.memory_holders))
-        except JobError:
-            if self.whole_record_sink is not None:
-                # Fail again, quietly, for an error that shows all of the record.
-                printed = io.StringIO()
-                with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-                    self.whole_record_sink(Task(context, self.memory_holders))
-            raise
+        except JobError as error:
+            first_failure = error
+        else:
+            return
+        if self.whole_record_sink is not None:
+            # Fail again, quietly, for an error that shows all of the record. Inside the `except`
+            # block, the new error would be chained to the first.
+            printed = io.StringIO()
+            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+                self.whole_record_sink(Task(context, self.memory_holders))
+        raise first_failure
 
 
 def kept_fields(schema: pa.Schema, wanted: Fields) -> list[str]:

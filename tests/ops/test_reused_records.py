@@ -35,6 +35,25 @@ def test_a_closure_that_outlives_its_call_still_sees_its_own_record():
     assert [read() for read in readers] == [10, 20, 30, 40]
 
 
+def yield_odd(x):
+    if x.n % 20:
+        yield x
+        yield {**x}
+
+
+@pytest.mark.parametrize(
+    ("fn", "expected"),
+    [
+        (lambda x: None if x.n == 20 else x, [10, 30, 40]),
+        (yield_odd, [10, 10, 30, 30]),
+        (lambda x: {**x}, [10, 20, 30, 40]),
+    ],
+)
+def test_a_record_that_is_passed_on_is_not_changed_by_later_calls(fn, expected):
+    assert count_objects(fn, RIGHT) == 1
+    assert mapped(fn, RIGHT)["n"].to_pylist() == expected
+
+
 def test_a_function_that_lets_a_record_out_gets_one_for_each_call():
     assert count_objects(lambda x: [x], RIGHT) == 4
 

@@ -3,8 +3,10 @@
 Every command's module is loaded for `--help`, so each imports what is slow inside its functions.
 """
 
+import os
 import signal
 import sys
+import time
 from typing import Annotated
 
 import typer
@@ -14,6 +16,9 @@ from gridbatch.cli.demo import command as demo
 from gridbatch.cli.terminal import printable
 from gridbatch.model.errors import GridBatchError
 from gridbatch.model.version import VERSION
+
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_CLEAN_UP_SECONDS = 3
 
 app = typer.Typer(
     add_completion=False,
@@ -43,9 +48,23 @@ def _options(
     """Batch jobs on cheap clusters: index a table once, then join and group it in place."""
 
 
+def _unwind(number: int, _: object) -> None:
+    """Leave by way of every `finally`, so that the job is cancelled and no half export is left."""
+    patient_until = time.monotonic() + _CLEAN_UP_SECONDS
+
+    # Wrappers such as `timeout` deliver one Ctrl-C twice, so only a later one cuts the clean-up.
+    def insist(number: int, _: object) -> None:
+        if time.monotonic() > patient_until:
+            os._exit(128 + number)
+
+    for each in _ENDING_SIGNALS:
+        signal.signal(each, insist)
+    sys.exit(128 + number)
+
+
 def main() -> None:
-    # Like Ctrl-C, SIGTERM must unwind, so that the job is cancelled and no half export is left.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, _unwind)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="gridbatch")

@@ -46,6 +46,11 @@ class Writing:
         """Refuse now what would otherwise be refused after a long read."""
         from gridbatch.formats.export import check_export
 
+        if path.lower().endswith((".xlsx", ".xls", ".ods")):
+            raise UsageError(
+                "Spreadsheet files cannot be written. For one to open, give a name that ends in"
+                " .csv, with --bom and --escape-formulas."
+            )
         options = self._options()
         is_binary = options.get("format") == "parquet" or "compression" in options
         if path == STANDARD_OUTPUT and is_binary and sys.stdout.isatty():

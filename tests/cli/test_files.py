@@ -122,6 +122,7 @@ def test_a_mistake_is_told_in_flags_and_stores_nothing(run, grid, content, flags
         ("scans.csv --table scans", "either files or --table"),
         ("--table scans --encoding cp1252", "--encoding is for reading files"),
         ("scans.csv --output-delimiter ab", "--output-delimiter ab is not valid"),
+        ("scans.csv -o repeats.xlsx", "ends in .csv, with --bom"),
         ("scans.csv --by Station", "--by names 'station' twice"),
         ("scans.csv --slots 1", "--slots is for work without a cluster, but GRIDBATCH_ADDRESS"),
     ],

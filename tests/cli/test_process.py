@@ -58,8 +58,8 @@ def test_one_command_can_feed_another_in_the_same_folder(run, tmp_path):
 
 
 def test_an_error_is_one_harmless_line(tmp_path):
-    outcome = finished("load", "\x1b[2J.csv", "--table", "t", status=1, cwd=tmp_path)
-    assert outcome.err == "Error: \\x1b[2J.csv does not exist.\n"
+    outcome = finished("load", "\x1bc.csv", "--table", "t", status=1, cwd=tmp_path)
+    assert outcome.err == "Error: \\x1bc.csv does not exist.\n"
 
 
 def test_a_closed_pipe_ends_it_quietly(grid):
@@ -91,6 +91,16 @@ def test_a_signal_cancels_the_job_without_a_traceback(tmp_path, number):
             out, err = load.communicate()
         assert (load.returncode, out, err.strip()) == (128 + number, "", "")
         assert grid.job(waiting.id).report().state == "cancelled" and grid.tables() == []
+
+
+def test_a_doubled_ctrl_c_clears_up_quietly(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with started("demo", "--slots", 1, cwd=tmp_path, env=environment) as demo:
+        next(line for line in demo.stdout if "operator" in line)
+        demo.send_signal(signal.SIGINT)
+        demo.send_signal(signal.SIGTERM)
+        assert demo.communicate()[1] == "" and demo.returncode in (130, 143)
+    assert not list(tmp_path.iterdir())
 
 
 def on_a_terminal(*arguments, status=0, columns=80):

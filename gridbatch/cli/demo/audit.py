@@ -3,24 +3,23 @@
 `scans` and `manifest` are indexed by barcode.
 """
 
-import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import RecordBatch
 
 from gridbatch.sync import Table
 
-Batch = pa.RecordBatch
 _BARCODES = {"barcode": "string"}
 
 
 def repeated_by_neighbor(scans: Table) -> Table:
-    def repeats(previous: Batch, scan: Batch) -> Batch:
+    def repeats(previous: RecordBatch, scan: RecordBatch) -> RecordBatch:
         return scan.filter(pc.equal(previous["barcode"], scan["barcode"]))
 
     return scans.select("barcode").neighbor(2, repeats, batch=True, schema=_BARCODES)
 
 
 def repeated_by_join(scans: Table) -> Table:
-    def later(first: Batch, second: Batch) -> Batch:
+    def later(first: RecordBatch, second: RecordBatch) -> RecordBatch:
         return second.select(["barcode"]).filter(pc.less(first["scan_id"], second["scan_id"]))
 
     keys = scans.select("barcode", "scan_id")
@@ -34,7 +33,7 @@ def absent_from(other: Table, items: Table) -> Table:
 def strays(scans: Table, manifest: Table) -> Table:
     """Items that a station scanned between two of one other container."""
 
-    def out_of_place(before: Batch, item: Batch, after: Batch) -> Batch:
+    def out_of_place(before: RecordBatch, item: RecordBatch, after: RecordBatch) -> RecordBatch:
         is_surrounded = pc.equal(before["container"], after["container"])
         is_foreign = pc.not_equal(item["container"], before["container"])
         return item.select(["barcode"]).filter(pc.and_(is_surrounded, is_foreign))
@@ -46,7 +45,7 @@ def strays(scans: Table, manifest: Table) -> Table:
 
 
 def rule_breakers(scans: Table, rules: Table) -> Table:
-    def breaking(item: Batch, rule: Batch) -> Batch:
+    def breaking(item: RecordBatch, rule: RecordBatch) -> RecordBatch:
         applies = pc.and_(
             pc.equal(item["service"], rule["service"]),
             pc.greater(item["grams"], rule["above_grams"]),

@@ -1,5 +1,6 @@
 """What a connection can do, written once for the async and the blocking interface."""
 
+import io
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, TypeVar
@@ -61,7 +62,9 @@ class GridCore(Generic[AnyTable]):
         """Read a file, a folder, a glob, an `s3://` URL or a list of them when a job runs."""
         if rejects is not None:
             check_table_name(rejects)
-        if isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike):
+        if isinstance(paths, Iterable) and not isinstance(
+            paths, str | bytes | os.PathLike | io.IOBase
+        ):
             paths = list(paths)  # `Path.glob` can be gone through only once.
         options |= {"format": format, "types": types, "file_field": file_field}
         return self._table(Files(paths, options, rejects))

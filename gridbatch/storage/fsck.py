@@ -31,8 +31,8 @@ async def check_replicas(state: NameState, endpoint: Endpoint) -> FsckReport:
         damage.extend((segment, node.id) for segment in found.damaged)
         return found
 
-    alive = [node for node in state.roster.nodes.values() if not node.row.is_dead]
-    results = await asyncio.gather(*map(verify, alive))
+    holding = [node for node in state.roster.nodes.values() if node.segments or node.is_awaited]
+    results = await asyncio.gather(*map(verify, holding))
     deadline = time.monotonic() + REPAIR_WAIT_SECONDS
     while not problems and time.monotonic() < deadline and _is_mending(state):
         await asyncio.sleep(_POLL_SECONDS)

@@ -101,6 +101,7 @@ class NameState:
 
     def tick(self, now: float) -> list[rows.NodeRow]:
         """Let time pass, and return the nodes that are now declared dead."""
+        self.roster.note_drained()
         deaths = self.roster.declare_deaths(now)
         self.repair.wake(now)
         self.review(now)

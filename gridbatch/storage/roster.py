@@ -51,7 +51,7 @@ class Node:
 
     @property
     def is_awaited(self) -> bool:
-        return self.session is None and not self.row.is_dead
+        return self.session is None and not self.row.is_dead and not self.row.is_drained
 
     @property
     def is_nearly_full(self) -> bool:
@@ -137,6 +137,12 @@ class Roster:
         set_member(self.damaged, segment, node.id, keep=False)
         self.changed_segments.add(segment)
 
+    def note_drained(self) -> None:
+        for node in self.nodes.values():
+            is_drained = node.row.is_draining and not node.segments and not node.writing
+            if node.session and is_drained != node.row.is_drained:
+                node.row = dataclasses.replace(node.row, is_drained=is_drained)
+
     def expect_reports_by(self, deadline: float) -> None:
         """Declare a node that has not reported by then dead, however patient one is otherwise."""
         for node in self.nodes.values():
@@ -149,9 +155,8 @@ class Roster:
             if not node.row.is_dead and now - node.heard_at > self._dead_after_seconds
         ]
         for node in silent:
-            was_drained = node.row.is_draining and node.session and not node.segments
             self._replace(Node(dataclasses.replace(node.row, is_dead=True), node.heard_at))
-            if was_drained:
+            if node.row.is_drained:
                 del self.nodes[node.id]
         return [node.row for node in silent]
 
@@ -167,7 +172,7 @@ class Roster:
         others = [other for other in self.members if other != node.id and self.nodes[other].session]
         if is_draining and not others:
             raise UsageError(f"Worker {node.id} cannot be drained: no other could take its data.")
-        node.row = dataclasses.replace(node.row, is_draining=is_draining)
+        node.row = dataclasses.replace(node.row, is_draining=is_draining, is_drained=False)
         self._recount()
 
     def _replace(self, node: Node) -> None:

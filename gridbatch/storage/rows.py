@@ -118,6 +118,8 @@ class NodeRow(Row):
     rack: str | None
     is_dead: bool = False
     is_draining: bool = False
+    is_drained: bool = False
+    """It was draining and held nothing when last heard, so it is not missed if it goes."""
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,8 @@ from gridbatch.storage.errors import DamagedSegmentError
 from gridbatch.storage.namenode import NameNode
 from gridbatch.storage.segment import read_segment
 from gridbatch.storage.upload import PlainWriter
-from tests.storage.support import segments_of
+from tests.storage.support import SCHEMA, are_settled, segments_of
 
-SCHEMA = pa.schema([("id", pa.int64())])
 _ANY_PORT = "127.0.0.1:0"
 _LIMIT_SECONDS = 120
 
@@ -54,15 +53,17 @@ class Rig:
         return self
 
     async def __aexit__(self, *_):
+        await self.stop()
+
+    async def stop(self):
         for number in list(self.workers):
             await self.stop_worker(number)
         await self.stop_namenode()
 
-    async def start(self, num_workers):
-        await self.start_namenode()
+    async def start(self, num_workers, directory="namenode", **options):
+        await self.start_namenode(directory, **options)
         for number in range(num_workers):
             await self.start_worker(number)
-        return self
 
     async def start_namenode(self, directory="namenode", **options):
         async with contextlib.AsyncExitStack() as stack:
@@ -122,10 +123,7 @@ class Rig:
             ]
 
     async def is_settled(self):
-        return not any(
-            table.under_replicated_chunks + table.lost_chunks + table.moving_chunks
-            for table in await self.dfs.table_health()
-        )
+        return are_settled(await self.dfs.table_health())
 
     def files(self, worker="*", folder="segments"):
         return sorted(self.folder.glob(f"worker-{worker}/{folder}/*"))

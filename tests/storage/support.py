@@ -2,9 +2,30 @@
 
 from pathlib import Path
 
+import pyarrow as pa
+
+from gridbatch.storage.segment import SegmentWriter
+
+SCHEMA = pa.schema([("id", pa.int64())])
+
+
+def write_segment(folder, ids):
+    writer = SegmentWriter(folder, SCHEMA)
+    writer.write_group(pa.record_batch([ids], schema=SCHEMA))
+    return writer.finish()
+
+
+async def ask(grid, method, *arguments):
+    """Call a method of the Dfs that an async connection uses."""
+    return await grid._background.wait(getattr(grid._session.dfs, method)(*arguments))
+
 
 def segments_of(table):
     return [segment for chunk in table.chunks for segment in chunk.segments]
+
+
+def are_settled(healths):
+    return not any(t.under_replicated_chunks + t.lost_chunks + t.moving_chunks for t in healths)
 
 
 def flip_bit(path: Path, offset: int, bit: int = 0):

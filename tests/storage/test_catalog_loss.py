@@ -12,18 +12,6 @@ from tests.storage.rig import eventually
 from tests.storage.support import contents
 
 
-async def stop_all(rig):
-    for number in list(rig.workers):
-        await rig.stop_worker(number)
-    await rig.stop_namenode()
-
-
-async def start_from(rig, directory):
-    await rig.start_namenode(directory)
-    for number in range(2):
-        await rig.start_worker(number)
-
-
 async def back_up(rig):
     """Make a name node's directory, `restored`, as the manual says to."""
     (rig.folder / "restored").mkdir()
@@ -41,16 +29,16 @@ async def test_a_name_node_on_an_empty_directory_is_refused_and_deletes_nothing(
         await rig.start_worker(1)
     await eventually(lambda: "cannot report to the name node" in caplog.text)
     await eventually(lambda: "another cluster" in caplog.text)
-    await stop_all(rig)
+    await rig.stop()
     assert contents(rig.files()) == before
-    await start_from(rig, "namenode")
+    await rig.start(2, "namenode")
     assert await rig.read("t") == [1, 2]
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not a database" * 100])
 async def test_a_name_node_whose_catalog_is_gone_or_garbled_does_not_start(rig, content):
     await rig.start(1)
-    await stop_all(rig)
+    await rig.stop()
     path = rig.folder / "namenode" / CATALOG_FILE_NAME
     path.unlink() if content is None else path.write_bytes(content)
     with pytest.raises(StorageError, match=CATALOG_FILE_NAME):
@@ -65,20 +53,20 @@ async def test_an_old_catalog_is_read_only_says_why_and_deletes_nothing(rig):
     await rig.start_namenode()
     await eventually(rig.is_settled)
     await rig.save({"early": [2], "late": [3]})
-    await stop_all(rig)
+    await rig.stop()
     before = contents(rig.files())
 
-    await start_from(rig, "old")
+    await rig.start(2, "old")
     assert "older than the data" in (await rig.dfs.info()).problem
     assert "older than the data" in (await rig.dfs.fsck()).problems[0]
     for change in (rig.save({"new": [4]}), rig.dfs.drop("early"), rig.dfs.rename("early", "x")):
         with pytest.raises(StorageError, match="read-only"):
             await change
     assert await rig.read("early") == [1]
-    await stop_all(rig)
+    await rig.stop()
     assert contents(rig.files()) == before
 
-    await start_from(rig, "namenode")
+    await rig.start(2, "namenode")
     assert (await rig.read("early"), await rig.read("late")) == ([1, 2], [3])
 
 
@@ -89,13 +77,11 @@ async def test_an_old_catalog_does_not_collect_a_write_that_went_on_to_commit(ri
     shutil.copytree(rig.folder / "namenode", rig.folder / "old")
     await rig.dfs.commit(Commit(new_id(), lease.id, (change,)))
     await lease.close()
-    await stop_all(rig)
+    await rig.stop()
     before = contents(rig.files())
-    await rig.start_namenode("old", inherit_leases=False)
-    for number in range(2):
-        await rig.start_worker(number)
+    await rig.start(2, "old", inherit_leases=False)
     assert not (await rig.dfs.fsck()).is_healthy
-    await stop_all(rig)
+    await rig.stop()
     assert contents(rig.files()) == before
 
 
@@ -103,8 +89,8 @@ async def test_a_backup_restores_the_cluster(rig):
     await rig.start(2)
     await rig.save({"a": [1], "b": [2]})
     await back_up(rig)
-    await stop_all(rig)
-    await start_from(rig, "restored")
+    await rig.stop()
+    await rig.start(2, "restored")
     assert (await rig.dfs.fsck()).is_healthy
     await rig.save({"a": [3]})
     assert (await rig.read("a"), await rig.read("b")) == ([1, 3], [2])
@@ -121,16 +107,16 @@ async def test_accepting_an_old_backup_sets_later_files_aside(rig):
     await lease.close()
     await rig.save({"t": [3]})
     later = sorted(path.name for path in set(rig.files()) - early)
-    await stop_all(rig)
+    await rig.stop()
 
-    await start_from(rig, "restored")
+    await rig.start(2, "restored")
     assert (await rig.dfs.info()).problem
     await rig.dfs.accept_catalog()
     await eventually(lambda: set(rig.files()) == early)
     assert sorted(path.name for path in rig.files(folder="set-aside")) == later
     await rig.save({"t": [4]})
-    await stop_all(rig)
-    await start_from(rig, "restored")
+    await rig.stop()
+    await rig.start(2, "restored")
     assert (await rig.dfs.fsck()).is_healthy
     assert await rig.read("t") == [1, 4]
 
@@ -145,9 +131,9 @@ async def test_a_backup_put_over_the_catalog_of_a_killed_name_node_ignores_its_l
     shutil.copytree(rig.folder / "namenode", rig.folder / "killed")
     await rig.save({"in the backup": [8]})
     await rig.dfs.backup(rig.folder / "killed" / CATALOG_FILE_NAME)
-    await stop_all(rig)
+    await rig.stop()
     assert (rig.folder / "killed" / f"{CATALOG_FILE_NAME}-wal").stat().st_size
-    await start_from(rig, "killed")
+    await rig.start(2, "killed")
     assert (await rig.dfs.fsck()).is_healthy
     assert await rig.read("in the backup") == [8]
 

@@ -1,17 +1,17 @@
 """Promise 6: a damaged replica is noticed, read around and replaced."""
 
 import random
+from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
 from gridbatch.model.errors import DataLossError, VersionError
 from gridbatch.model.units import MIB
 from gridbatch.storage import checksums, replica_service, upload
 from gridbatch.storage.errors import DamagedSegmentError
-from gridbatch.storage.segment import SegmentWriter, read_segment
-from tests.storage.rig import SCHEMA, eventually
-from tests.storage.support import HARMS, contents, flip_bit
+from gridbatch.storage.segment import read_segment
+from tests.storage.rig import eventually
+from tests.storage.support import HARMS, SCHEMA, contents, flip_bit, write_segment
 
 IDS = random.Random(0).sample(range(2**60), 10_000)
 
@@ -32,14 +32,9 @@ async def restored(rig, before):
     await eventually(rig.is_settled)
 
 
-def write_segment(folder, ids):
-    writer = SegmentWriter(folder, SCHEMA)
-    writer.write_group(pa.record_batch([ids], schema=SCHEMA))
-    return writer.finish(), writer.file.path
-
-
 def test_promise_6_a_flip_in_any_byte_of_a_replica_is_noticed(tmp_path):
-    file, path = write_segment(tmp_path, IDS[:5])
+    file = write_segment(tmp_path, IDS[:5])
+    path = Path(file.path)
     for part in (path, checksums.checksum_path(path)):
         for offset in range(part.stat().st_size):
             flip_bit(part, offset, offset % 8)
@@ -52,7 +47,7 @@ def test_promise_6_a_flip_in_any_byte_of_a_replica_is_noticed(tmp_path):
 def test_a_segment_of_a_newer_format_is_refused_and_not_taken_for_damage(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checksums, "SEGMENT_FORMAT_VERSION", 2)
-        file, _ = write_segment(tmp_path, IDS[:5])
+        file = write_segment(tmp_path, IDS[:5])
     with pytest.raises(VersionError, match=r"format version 2.*Upgrade"):
         list(read_segment(file, SCHEMA, None, MIB))
 

@@ -60,8 +60,7 @@ async def test_promise_4_a_reader_keeps_its_version_through_a_drop_and_a_restart
 
 
 async def test_promise_10_an_abandoned_write_is_collected_and_cannot_commit(rig):
-    await rig.start_namenode(lease_seconds=0.2)
-    await rig.start_worker(0)
+    await rig.start(1, lease_seconds=0.2)
     kept = await rig.dfs.open_lease(seconds=600)
     slow = await rig.write(kept.id, "slow", [1])
     slow_files = rig.files()

@@ -2,13 +2,15 @@
 
     python -m bench.write_scaling [--quick] [--only few|paper|fast]
 
-Every worker is a real process, the clients share this one, and each of them has a shaped link of
-its own. All clients start together and append random bytes through `grid.writer()`. Throughput is
-the committed table's size over the time until the last commit is acknowledged, so it includes
-encoding, checksums, syncs and commits, and counts one replica only. The links allow the lesser of
-the clients' total rate and the workers' total rate divided by the replicas. On the fastest links
-it is enough either to beat the paper's 1.7 Gbit/s, or to reach 80% of what the disk takes in plain
-synced writes of the same size.
+Clients that share this process start together and append random bytes through `grid.writer()` to
+workers that are real processes, and each client and worker has a shaped link of its own.
+Throughput is the committed table's size, in one replica, over the time until the last commit is
+acknowledged, so it includes encoding, checksums, syncs and commits. The links allow the lesser of
+the clients' total rate and the workers' total rate divided by the replicas. Segments are placed
+whole, so where three replicas come to 1.5 segments a worker (4 clients on 8, and 50 on 100) no
+placement gives more than 75% of that, and the use of the busiest link says more. On the fastest
+links it is enough either to beat the paper's 1.7 Gbit/s, or to reach 80% of what the disk takes in
+plain synced writes of the same size.
 """
 
 import asyncio
@@ -17,6 +19,7 @@ import enum
 import itertools
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,7 +68,7 @@ class Outcome:
 
 SHAPES = {
     Part.FEW: Shape(8, 100, (1, 2, 4, 8), (1, 3), seconds=8, least_share=0.9),
-    Part.PAPER: Shape(100, 8, (50,), (1, 3), seconds=14, least_share=0.85),
+    Part.PAPER: Shape(100, 8, (50,), (1, 3), seconds=20, least_share=0.85),
     Part.FAST: Shape(10, 250, (10,), (1,), seconds=5, least_share=None),
 }
 QUICK_SHAPES = {
@@ -82,23 +85,21 @@ def random_batch() -> pa.RecordBatch:
     return pa.record_batch({"payload": payloads})
 
 
-def bytes_by_worker(cluster: gridbatch.LocalCluster) -> np.ndarray:
-    files = (worker.data_dir.rglob("*.parquet") for worker in cluster.workers)
-    return np.array([sum(file.stat().st_size for file in own) for own in files])
-
-
 async def write_together(
-    cluster: gridbatch.LocalCluster, clients: Sequence[gridbatch.Grid], replicas: int, each: int
+    clients: Sequence[gridbatch.Grid], replicas: int, each: int
 ) -> tuple[float, float]:
     """Each client writes so many batches. Return the Mbit/s in all, and on the busiest link."""
     name, batch = f"{len(clients)} clients, {replicas} replicas", random_batch()
-    before = bytes_by_worker(cluster)
     writes = (append(grid, name, itertools.repeat(batch, each), replicas) for grid in clients)
-    tables, seconds = await timed(asyncio.gather(*writes))
-    table, received = await tables[0].describe(), bytes_by_worker(cluster) - before
+    _, seconds = await timed(asyncio.gather(*writes))
+    table = await clients[0]._background.wait(clients[0]._session.dfs.lookup(name))
+    await clients[0].drop(name)  # Or its compaction would use the links during the next run.
     expect(f"Records of {name}", table.num_records, len(clients) * each * len(batch))
-    expect(f"Bytes on the disks for {name}", received.sum(), replicas * table.num_bytes)
-    busiest_bytes = max(received.max(), table.num_bytes / len(clients))
+    received: Counter[str] = Counter()
+    for segment in (segment for chunk in table.chunks for segment in chunk.segments):
+        expect(f"Synced replicas of a segment of {name}", len(segment.nodes), replicas)
+        received.update(dict.fromkeys(segment.nodes, segment.num_bytes))
+    busiest_bytes = max(*received.values(), table.num_bytes / len(clients))
     return table.num_bytes / seconds / MBIT, busiest_bytes / seconds / MBIT
 
 
@@ -117,7 +118,7 @@ async def run(shape: Shape) -> list[Outcome]:
         for replicas, count in itertools.product(shape.replica_counts, shape.client_counts):
             allowed_mbit = shape.allowed_mbit(count, replicas)
             each = max(round(allowed_mbit * MBIT * shape.seconds / count / BATCH_BYTES), 1)
-            total, busiest = await write_together(cluster, clients[:count], replicas, each)
+            total, busiest = await write_together(clients[:count], replicas, each)
             name = f"{count} to {shape.workers} at {link_rate}, replicas {replicas}"
             ratio = Ratio(name, total, allowed_mbit, "Mbit/s", shape.least_share)
             outcomes.append(Outcome(ratio, busiest / shape.link_mbit))

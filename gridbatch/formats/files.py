@@ -131,6 +131,10 @@ def _is_hidden(info: fs.FileInfo) -> bool:
 
 
 def _children(location: Location, folder: str) -> list[fs.FileInfo]:
+    if location.s3 is None and os.path.islink(folder):
+        above = Path(os.path.normpath(folder)).parents
+        if any(os.path.samefile(folder, parent) for parent in above):
+            raise InputError(f"{folder} links to a folder above it, so files would be read again.")
     selector = fs.FileSelector(folder or "/", allow_not_found=True)
     children: list[fs.FileInfo] = location.filesystem.get_file_info(selector)
     names = {child.base_name for child in children}

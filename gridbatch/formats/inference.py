@@ -13,8 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.formats.dates import looks_like_date
-from gridbatch.formats.spelling import EXPONENT, Spelling, all_of, are_digits, bytes_of, matching
-from gridbatch.ops.buffers import value_offsets
+from gridbatch.formats.spelling import (
+    EXPONENT,
+    Spelling,
+    all_of,
+    are_digits,
+    bytes_of,
+    matching,
+    text_array,
+)
+from gridbatch.ops.buffers import as_arrow, as_numbers, value_offsets
 
 MAX_EXACT_INTEGER = 2**53
 NON_FINITE = r"nan|-?(inf|Inf|Infinity)"
@@ -103,7 +111,7 @@ def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
     first = values[0].as_py()
     try:
         if first.lower() in ("true", "false"):
-            is_boolean = pc.is_in(pc.ascii_lower(values), pa.array(["true", "false"]))
+            is_boolean = pc.is_in(pc.ascii_lower(values), text_array(["true", "false"]))
             return Form.BOOLEAN if all_of(is_boolean) else Form.TEXT
         if looks_like_date(first):
             return _time_forms(values)
@@ -168,7 +176,7 @@ def _number_forms(values: pa.Array, spelling: Spelling) -> Form:
     if len(plain):
         forms |= Form.FLOAT
     # Only a long value or a long exponent can be more than a float holds.
-    is_risky = pc.greater(pc.binary_length(plain), _SAFE_DIGITS)
+    is_risky = as_arrow(as_numbers(pc.binary_length(plain)) > _SAFE_DIGITS)
     if b"e" in characters or b"E" in characters:
         is_risky = pc.or_(is_risky, pc.match_substring_regex(plain, r"[eE][-+]?\d{3}"))
     if is_risky.true_count:

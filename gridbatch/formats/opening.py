@@ -1,5 +1,6 @@
 """From the arguments of `read` to a source."""
 
+import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -78,7 +79,7 @@ def _name_of(format: Any) -> str:
 
 def listed_paths(paths: Any) -> list[str | InputFile]:
     """Files that have been found already can stand among the paths."""
-    is_several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    is_several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | io.IOBase)
     given = list(paths) if is_several else [paths]
     if not given:
         raise InputError("There is nothing to read: the list of paths is empty.")

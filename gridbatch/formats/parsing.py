@@ -1,5 +1,6 @@
 """Text into a given type: one that inference chose, or one that the user or a table declared."""
 
+import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -151,9 +152,11 @@ def misfit_reason(field: str, value: object, target: pa.DataType) -> str:
     advice = "Give the field another type with types=."
     if pa.types.is_timestamp(target) or pa.types.is_date(target):
         advice = "If it is spelled another way, give date_format=, such as '%d/%m/%Y'."
+        if getattr(target, "tz", None):
+            advice = f"A type with a zone needs Z or an offset after each time. {advice}"
     elif isinstance(value, str) and value[:1] in "+0" and value[1:].isdigit():
         advice = "To drop what is in front of the number, name the field in types=."
-    elif isinstance(value, str) and value[-1:].isdigit() and set(value) & set(".,' "):
+    elif isinstance(value, str) and re.search(r"\d([,' ]\d|\.\d{3}\b)", value):
         advice = "If it is spelled another way, give decimal= or thousands=."
     return f"field {field!r} holds {shown}, which does not fit {target}. {advice}"
 

@@ -50,8 +50,16 @@ def bytes_of(texts: pa.Array) -> bytes:
     return bytes(texts.buffers()[2][int(offsets[0]) : int(offsets[-1])])
 
 
+def text_array(words: Sequence[str]) -> pa.Array:
+    """`pa.array` would import pandas, where it is installed, into each process that reads CSV."""
+    encoded = [word.encode() for word in words]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    data = pa.py_buffer(b"".join(encoded))
+    return pa.StringArray.from_buffers(len(words), pa.py_buffer(offsets), data)
+
+
 def nulled(texts: pa.Array, words: Sequence[str]) -> pa.Array:
-    is_word = pc.is_in(texts, pa.array(words, pa.string()))
+    is_word = pc.is_in(texts, text_array(words))
     return pc.if_else(is_word, None, texts) if is_word.true_count else texts
 
 

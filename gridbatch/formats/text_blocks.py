@@ -18,6 +18,7 @@ from gridbatch.model.units import KIB, MIB, format_bytes
 MAX_RECORD_BYTES = 64 * MIB
 _MAX_BLOCK_BYTES = 4 * MIB
 _LOOK_AHEAD_BYTES = 4 * KIB
+_LOOK_BACK_BYTES = 256 * KIB
 
 
 def line_ends(data: bytes) -> Offsets:
@@ -208,18 +209,29 @@ class _FileBytes:
         return bytes(self.file.read_at(part.stop - part.start, part.start))
 
 
+def _follows_plain_rows(data: ByteRange, offset: int, quoting: Quoting) -> bool:
+    window = data[max(0, offset - _LOOK_BACK_BYTES) : offset]
+    widths = {line.count(quoting.delimiter) for line in window.splitlines()[1:-1]}
+    return quoting.quote not in window and len(widths) == 1 and widths != {0}
+
+
 def cut_text(
     whole: Piece, target_bytes: int, settings: ReadSettings, quoting: Quoting = NO_QUOTING
 ) -> list[Piece]:
     """Cut a file into about equal pieces of whole records."""
     file, encoding = whole.file, settings.options.encoding
+    # Only a quote can prove that an offset is outside quotes, and looking for one could download
+    # the whole object. After a wrong guess the piece before ends inside quotes, which is an error.
+    may_guess = bool(file.location.s3 and quoting.quote) and not settings.keeps_rejects
     starts = [whole.start]
     num_pieces = -(-whole.num_bytes // max(1, target_bytes))
     if num_pieces > 1 and can_seek(file, encoding) and not quoting.escape:
         with file.open() as opened:
             for number in range(1, num_pieces):
                 goal = whole.start + (file.num_bytes - whole.start) * number // num_pieces
-                start = last_record_end(_FileBytes(opened), starts[-1], goal, quoting)
+                data = _FileBytes(opened)
+                is_plain = may_guess and _follows_plain_rows(data, goal, quoting)
+                start = last_record_end(data, starts[-1], goal, NO_QUOTING if is_plain else quoting)
                 if start > starts[-1]:
                     starts.append(start)
                 if goal - start > MAX_RECORD_BYTES:

@@ -172,6 +172,20 @@ def test_a_misfit_names_its_file_line_field_and_value(tmp_path, kind, cell):
         column_of(tmp_path, ["", cell], types={"v": kind})
 
 
+@pytest.mark.parametrize(
+    ("kind", "cell", "advice"),
+    [
+        ("int64", "1.5", "another type with types="),
+        ("int64", "1.500", "decimal= or thousands="),
+        ("date32", "01/02/2024", "date_format="),
+        (pa.timestamp("s", "UTC"), "2024-01-31 09:05", "needs Z or an offset"),
+    ],
+)
+def test_a_misfit_names_the_way_out(tmp_path, kind, cell, advice):
+    with pytest.raises(InputError, match=advice):
+        column_of(tmp_path, [cell], ";", types={"v": kind})
+
+
 def test_a_tables_types_are_used_but_drop_no_zeros(tmp_path):
     assert_same(column_of(tmp_path, ["12"], table_types=pa.schema({"v": pa.string()})), ["12"])
     with pytest.raises(InputError, match="line 2: field 'v' holds '007'"):

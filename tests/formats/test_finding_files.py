@@ -61,6 +61,23 @@ def test_a_path_with_nothing_to_read_is_an_error(paths, message):
         read(paths)
 
 
+def test_a_link_that_leads_in_a_circle_is_an_error(tmp_path):
+    saved(tmp_path / "in/a.csv", "n\n1\n")
+    (tmp_path / "alias").symlink_to("in")
+    assert read(tmp_path / "alias").num_rows == 1
+    (tmp_path / "in/again").symlink_to(".")
+    for path in ("in", "in/**/*.csv"):
+        with pytest.raises(InputError, match="again links to a folder above it"):
+            read(tmp_path / path)
+
+
+def test_an_open_file_is_not_taken_for_a_list_of_paths(tmp_path):
+    with saved(tmp_path / "a.csv", "n\n1\n").open() as file:
+        with pytest.raises(UsageError, match="read takes paths"):
+            read(file)
+        assert file.tell() == 0
+
+
 def test_files_of_different_formats_are_refused(tmp_path):
     saved(tmp_path / "a.csv", "n\n1\n")
     saved(tmp_path / "b.jsonl", '{"n": 1}\n')

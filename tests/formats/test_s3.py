@@ -2,6 +2,7 @@
 
 import gzip
 
+import psutil
 import pyarrow as pa
 import pytest
 
@@ -9,7 +10,9 @@ import gridbatch
 from gridbatch import GridBatchError
 from gridbatch.client import uploading
 from gridbatch.formats.export import open_export
+from gridbatch.formats.opening import open_source
 from tests.client.support import column, local_cluster, rows
+from tests.formats.reading import drain, read, read_with_rejects
 from tests.formats.samples import EVERY_TYPE, Pairs
 from tests.isolation import isolated
 
@@ -54,6 +57,26 @@ class TestS3:
         table = grid.read("s3://data/big file.csv").cache()
         assert table.describe().num_chunks > 1
         assert column(table, "id") == list(range(100_000))
+
+    def test_the_client_reads_little_of_an_object_without_quotes(self, s3, tmp_path):
+        content = "id,note\n" + f"1,{'x' * 100}\n" * 400_000
+        s3.put_object(Bucket="data", Key="plain.csv", Body=content)
+        before = psutil.net_io_counters().bytes_recv  # Of this namespace alone.
+        source = open_source("s3://data/plain.csv", scratch_dir=tmp_path)
+        assert len(source.splits(len(content) // 4)) > 3
+        assert psutil.net_io_counters().bytes_recv - before < len(content) / 10
+        assert len(drain(source, len(content) // 4)[0]) == 400_000
+
+    def test_a_long_cell_is_never_taken_for_records(self, s3):
+        prose, table = "one, two\nthree\n" * 100_000, "1,2\n" * 400_000
+        cuts = [(1 << 19, 1 << 20)]
+        for key, cell in (("prose.csv", prose), ("table.csv", table)):
+            s3.put_object(Bucket="data", Key=key, Body=f'a,b\n1,"{cell}"\n')
+        assert read("s3://data/prose.csv", cuts=cuts)["b"].to_pylist() == [prose]
+        with pytest.raises(GridBatchError, match="unclosed quote"):
+            read("s3://data/table.csv", cuts=cuts)
+        found, rejects = read_with_rejects("s3://data/table.csv", cuts=cuts)
+        assert (found["b"].to_pylist(), rejects) == ([table], [])
 
     def test_folders_and_globs(self, grid, s3):
         s3.put_object(Bucket="data", Key="in/year=2023/a.csv.gz", Body=gzip.compress(b"n\n1\n"))

@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Sequence
 
+from gridbatch.model.units import MIB
 from gridbatch.storage.rows import SegmentRow
 
 QUIET_SECONDS = 5.0
@@ -13,6 +14,8 @@ a logarithmic number of times."""
 _QUIET_APPENDS = 4
 _QUIET_REWRITE_RATIO = 8
 """A settled segment is rewritten only to take in at least an eighth of its size."""
+_CHEAP_REWRITE_BYTES = MIB
+"""But for one this small, which costs less to rewrite than to merge at every read."""
 
 Segments = Sequence[SegmentRow]
 
@@ -60,6 +63,7 @@ def _settling_run(chunk: Segments) -> Segments:
         total_bytes += chunk[position].num_bytes
         if not chunk[position].appends:
             settled_bytes = max(settled_bytes, chunk[position].num_bytes)
-        if settled_bytes <= _QUIET_REWRITE_RATIO * (total_bytes - settled_bytes):
+        worthwhile_bytes = _QUIET_REWRITE_RATIO * (total_bytes - settled_bytes)
+        if settled_bytes <= max(worthwhile_bytes, _CHEAP_REWRITE_BYTES):
             start = position
     return chunk[start:] if _appends(chunk[start:]) else ()

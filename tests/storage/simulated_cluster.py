@@ -129,3 +129,11 @@ class SimulatedCluster:
         for row in change.delete:
             self._disk.pop(key(row), None)
         self._disk.update((key(row), row) for row in change.put)
+
+
+def cluster_of(racks, replicas=3):
+    cluster = SimulatedCluster(replicas)
+    for rack in racks:
+        cluster.add_node(rack)
+    cluster.run(2)
+    return cluster

@@ -14,6 +14,7 @@ from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, Target
 from gridbatch.storage import messages, views
 from gridbatch.storage.errors import LeaseExpiredError
 from tests.storage.simulated_cluster import LEASE_SECONDS, SimulatedCluster, Write
+from tests.storage.support import segments_of
 
 EVENTS = 300
 MAX_NODES = 7
@@ -25,10 +26,6 @@ LAYOUTS = {
     "right": Layout(("id",), (), 5),
     "other": Layout(("id",), (), 3),
 }
-
-
-def segments_of(table):
-    return [segment for chunk in table.chunks for segment in chunk.segments]
 
 
 class Simulation(SimulatedCluster):

@@ -9,11 +9,12 @@ from gridbatch.model.tables import Layout, SaveMode, Target
 from gridbatch.storage import messages
 from gridbatch.storage.compaction import QUIET_SECONDS
 from tests.storage.rig import eventually
-from tests.storage.simulated_cluster import SimulatedCluster, Write
+from tests.storage.simulated_cluster import Write, cluster_of
 from tests.storage.support import ask, segments_of
 
 DAYS = 365
 APPEND_BYTES = 10**6
+TARGET = Target("t", SaveMode.APPEND, Layout(("id",), (), 1))
 
 
 def compact_if_due(cluster):
@@ -32,12 +33,10 @@ def compact_if_due(cluster):
 
 @pytest.mark.parametrize("seconds_apart", [1, int(QUIET_SECONDS) + 1])
 def test_a_year_of_appends_leaves_few_segments_and_rewrites_each_byte_a_few_times(seconds_apart):
-    cluster = SimulatedCluster()
-    cluster.add_node()
-    cluster.run(2)
+    cluster = cluster_of([None])
     counts, rewritten_bytes = [], 0
     for _ in range(DAYS):
-        cluster.save(Target("t", SaveMode.APPEND, Layout(("id",), (), 1)), num_bytes=APPEND_BYTES)
+        cluster.save(TARGET, num_bytes=APPEND_BYTES)
         cluster.run(seconds_apart)
         rewritten_bytes += compact_if_due(cluster)
         counts.append(len(segments_of(cluster.table("t"))))
@@ -46,6 +45,18 @@ def test_a_year_of_appends_leaves_few_segments_and_rewrites_each_byte_a_few_time
     assert max(counts) <= 16 and len(segments_of(cluster.table("t"))) <= 4
     assert rewritten_bytes <= 3 * math.log2(DAYS) * DAYS * APPEND_BYTES
     assert cluster.table("t").num_records == DAYS
+
+
+@pytest.mark.parametrize(("table_bytes", "segments_left"), [(10**5, 1), (10**8, 2)])
+def test_small_appends_are_merged_into_a_small_table_and_beside_a_large_one(
+    table_bytes, segments_left
+):
+    cluster = cluster_of([None])
+    for num_bytes in (table_bytes, 100, 100, 100, 100):
+        cluster.save(TARGET, num_bytes=num_bytes)
+    cluster.run(int(QUIET_SECONDS) + 1)
+    compact_if_due(cluster)
+    assert len(segments_of(cluster.table("t"))) == segments_left
 
 
 def day(grid, number):

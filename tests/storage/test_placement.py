@@ -8,7 +8,7 @@ from gridbatch.model.errors import DataLossError, UsageError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, Target
 from gridbatch.model.units import MIB
 from gridbatch.storage.repair import MAX_COPY_BYTES_PER_NODE
-from tests.storage.simulated_cluster import DEAD_AFTER_SECONDS, SimulatedCluster, Write
+from tests.storage.simulated_cluster import DEAD_AFTER_SECONDS, Write, cluster_of
 from tests.storage.support import segments_of
 
 SETTLING_SECONDS = 60
@@ -17,14 +17,6 @@ PLAIN = Target("plain", SaveMode.APPEND)
 
 def indexed(name, num_chunks=20, replicas=None):
     return Target(name, SaveMode.APPEND, Layout(("id",), (), num_chunks), replicas)
-
-
-def cluster_of(racks, replicas=3):
-    cluster = SimulatedCluster(replicas)
-    for rack in racks:
-        cluster.add_node(rack)
-    cluster.run(2)
-    return cluster
 
 
 def places(cluster, name):

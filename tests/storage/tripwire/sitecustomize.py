@@ -1,7 +1,7 @@
 """Lets a test kill its own nodes at an exact step of a write.
 
-Python runs this at start-up in the processes that have this folder in PYTHONPATH. The test arms a step
-by writing process ids to a file of that name, and the first node to reach the step kills them.
+Python runs this at start-up wherever this folder is in PYTHONPATH. The test arms a step by writing
+process ids to a file of that name, and the first node to reach the step kills them.
 """
 
 import inspect

@@ -1,4 +1,4 @@
-"""A page's Python blocks run in order, and each prints what the text block after it shows."""
+"""A page's Python blocks run in order, and print what a text block after them shows."""
 
 import doctest
 import itertools
@@ -15,6 +15,8 @@ RUNNABLE_PAGES = [
     "docs/from-spark-and-dask.md",
     "docs/functions.md",
     "docs/guide.md",
+    "docs/jobs.md",
+    "docs/monitoring.md",
     "docs/operators.md",
 ]
 
@@ -40,7 +42,7 @@ def test_the_code_prints_what_the_page_shows(page, variables, tmp_path, capfd):
             (tmp_path / block.file).write_text(block.text)
         elif block.language == "python":
             exec(compile("\n" * block.line + block.text, ROOT / page, "exec"), variables)
-            shown = following.text if following and following.language == "text" else ""
+            shown = following.text if following and following.language == "text" else "..."
             printed = capfd.readouterr().out
             if not doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS):
                 differences.append(f"{page}:{block.line} shows\n{shown}but prints\n{printed}")

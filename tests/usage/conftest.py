@@ -1,8 +1,8 @@
 import pytest
 
-from tests.client.conftest import embedded_grid, grid
+from tests.client.conftest import embedded_grid, four_workers, grid, remote_grid
 
-__all__ = ["embedded_grid", "grid"]
+__all__ = ["embedded_grid", "four_workers", "grid", "remote_grid"]
 
 
 @pytest.fixture

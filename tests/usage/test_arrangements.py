@@ -1,9 +1,11 @@
 """The index that each builder leaves, and whether it shuffles, as docs/operators.md lists them."""
 
+import random
+
 import pytest
 
 from gridbatch import field
-from tests.client.support import column
+from tests.client.support import column, numbers
 
 COUNT = {"count": "count"}
 CASES = {
@@ -63,3 +65,13 @@ def test_index_and_movement(grid, indexed, case):
 )
 def test_a_lookup_does_not_trust_a_hash_that_no_longer_holds(indexed, build, key, expected):
     assert sorted(column(build(indexed).filter(field("id") == key), "v")) == expected
+
+
+def test_cartesian_fetches_the_right_side_once_for_each_worker(remote_grid):
+    outer = numbers(remote_grid, 24).rechunk(24).cache()
+    blobs = [random.Random(seed).randbytes(10_000) for seed in range(40)]
+    inner = remote_grid.from_records({"blob": blob} for blob in blobs).rechunk(4).cache()
+    sizes = outer.cartesian(inner, lambda x, y: {"size": len(y.blob)}, schema={"size": "int64"})
+    assert column(sizes, "size") == [10_000] * 24 * 40
+    # Each of the four workers may fetch all of it, and 24 tasks that each did so would be far more.
+    assert 0 < remote_grid.last_job.bytes_read_remote < 4.5 * sum(map(len, blobs))

@@ -44,9 +44,9 @@ def test_appends_are_compacted_by_themselves(run_quick):
 
 def test_stragglers_are_run_with_and_without_backup_tasks(run_quick):
     rows = run_quick("stragglers")
-    assert len(rows) == 4
+    assert len(rows) == 8
     for name, (_, (tasks, backup_tasks, *_)) in rows.items():
-        assert tasks == "64"
+        assert name.startswith(f"{tasks} tasks")
         assert backup_tasks == "0" or name.endswith("on")
 
 

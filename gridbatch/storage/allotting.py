@@ -11,6 +11,7 @@ from gridbatch.storage.catalog import Catalog
 from gridbatch.storage.errors import LeaseExpiredError
 from gridbatch.storage.groups import Groups, Slot
 from gridbatch.storage.messages import Allot, Allotment
+from gridbatch.storage.names import describe_table
 from gridbatch.storage.roster import Node, Roster
 from gridbatch.storage.rows import SegmentRow
 from gridbatch.storage.spreading import choose
@@ -29,7 +30,8 @@ class Allotter:
         lease = self._catalog.leases.get(request.lease)
         if lease is None:
             raise LeaseExpiredError(
-                f"The lease of this write to {request.target.name!r} has ended: run it again."
+                f"The lease of this write to {describe_table(request.target.name)} has ended:"
+                " run it again."
             )
         commits.check_target(request.target)
         serial, replicas = next(self._serials), commits.replicas_for(self._catalog, request.target)
@@ -52,6 +54,8 @@ class Allotter:
 
         chain = [usable[node] for node in nodes if node not in request.stored]
         for node in chain:
+            if segment in node.damaged:  # A crash tore an earlier try, which this one replaces.
+                self._roster.remove(node, segment)
             node.writing.add(segment)
             self._last_turn[node.id] = serial
         self._writes.setdefault(lease.stamp, {})[segment] = slot, {node.id for node in chain}

@@ -16,7 +16,7 @@ from gridbatch.model.tables import (
 )
 from gridbatch.storage.catalog import Catalog, mark_of
 from gridbatch.storage.errors import LeaseExpiredError
-from gridbatch.storage.names import check_table_name
+from gridbatch.storage.names import check_table_name, describe_table
 from gridbatch.storage.rows import Change, OutcomeRow, Row, Saved, SegmentRow, TableRow, TakenRow
 from gridbatch.storage.stamps import make_stamp, stamp_of
 
@@ -111,8 +111,8 @@ def _check_segments(catalog: Catalog, request: Commit, change: TableChange) -> N
     for segment in segments_in([change]):
         if lease is None or stamp_of(segment.id) != lease.stamp:
             raise LeaseExpiredError(
-                f"The lease of this write to {change.target.name!r} ended before its commit, so"
-                " its data may have been collected. Nothing was changed: run it again."
+                f"The lease of this write to {describe_table(change.target.name)} ended before its"
+                " commit, so its data may have been collected. Nothing was changed: run it again."
             )
         if segment.id in catalog.segments:
             raise ProtocolError(f"Segment {segment.id} is already part of a table.")

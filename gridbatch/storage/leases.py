@@ -5,6 +5,7 @@ import dataclasses
 from gridbatch.model.errors import TableNotFoundError
 from gridbatch.storage.catalog import Catalog, mark_of
 from gridbatch.storage.messages import HoldTable
+from gridbatch.storage.names import describe_table
 from gridbatch.storage.rows import Change, DisownedRow, LeaseRow
 from gridbatch.storage.stamps import make_stamp, split_stamp
 
@@ -48,7 +49,7 @@ class Leases:
         if request.table_id not in self._catalog.tables or not all(
             segment in stored for segment in request.segments
         ):
-            what = f"table {request.name!r}" if request.name else "an unnamed table"
+            what = describe_table(request.name)
             raise TableNotFoundError(
                 f"This version of {what} is no longer stored: the lease that held it has ended."
             )

@@ -15,6 +15,7 @@ from gridbatch.storage.catalog import Catalog, mark_of
 from gridbatch.storage.compaction import QUIET_SECONDS, Effort, Segments, runs_to_merge
 from gridbatch.storage.groups import Groups
 from gridbatch.storage.leases import Leases
+from gridbatch.storage.names import describe_table
 from gridbatch.storage.repair import Repair
 from gridbatch.storage.roster import Roster
 from gridbatch.storage.rows import Change, SegmentRow, TableRow
@@ -170,8 +171,9 @@ class NameState:
             for number, chunk in enumerate(table.chunks):
                 if any(each.id in added and self._is_lost(each) for each in chunk.segments):
                     raise DataLossError(
-                        f"Every replica of chunk {number} of this write to {table.target.name!r}"
-                        " was damaged, or its worker died, before the commit. Nothing was changed."
+                        f"Every replica of chunk {number} of this write to "
+                        f"{describe_table(table.target.name)} was damaged, or its worker died,"
+                        " before the commit. Nothing was changed."
                     )
         return change + self.unsaved_layout()
 

@@ -5,6 +5,10 @@ from gridbatch.model.errors import UsageError
 MAX_NAME_CHARACTERS = 255
 
 
+def describe_table(name: str | None) -> str:
+    return f"table {name!r}" if name else "an unnamed table"
+
+
 def check_table_name(name: object) -> None:
     if not isinstance(name, str):
         raise UsageError(f"A table's name must be text, not {type(name).__name__}.")

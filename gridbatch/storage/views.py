@@ -7,6 +7,7 @@ from gridbatch.model.tables import Chunk, Segment, TableVersion
 from gridbatch.storage.errors import LeaseExpiredError
 from gridbatch.storage.messages import Whereabouts
 from gridbatch.storage.name_state import NameState
+from gridbatch.storage.names import describe_table
 from gridbatch.storage.reports import ClusterInfo, NodeInfo, TableHealth
 from gridbatch.storage.roster import Node
 from gridbatch.storage.rows import Saved, SegmentRow, TableRow
@@ -62,8 +63,7 @@ def describe_segment(state: NameState, segment: str) -> str:
     row = state.catalog.segments.get(segment)
     if row is None:
         return "a segment that is in no table"
-    name = state.catalog.tables[row.table].name
-    return f"chunk {row.chunk} of " + (f"table {name!r}" if name else "an unnamed table")
+    return f"chunk {row.chunk} of {describe_table(state.catalog.tables[row.table].name)}"
 
 
 def replicas_wanted(state: NameState, table: TableRow) -> int:

@@ -77,6 +77,7 @@ async def test_an_old_catalog_does_not_collect_a_write_that_went_on_to_commit(ri
     shutil.copytree(rig.folder / "namenode", rig.folder / "old")
     await rig.dfs.commit(Commit(new_id(), lease.id, (change,)))
     await lease.close()
+    await eventually(lambda: rig.workers[0].directory.recall("last_commit"))
     await rig.stop()
     before = contents(rig.files())
     await rig.start(2, "old", inherit_leases=False)

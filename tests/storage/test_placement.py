@@ -7,6 +7,7 @@ import pytest
 from gridbatch.model.errors import DataLossError, UsageError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, Target
 from gridbatch.model.units import MIB
+from gridbatch.storage.messages import Allot
 from gridbatch.storage.repair import MAX_COPY_BYTES_PER_NODE
 from tests.storage.simulated_cluster import DEAD_AFTER_SECONDS, Write, cluster_of
 from tests.storage.support import segments_of
@@ -161,6 +162,19 @@ def test_promise_5_a_write_with_no_replica_left_is_not_acknowledged(fate):
     else:
         node.find_damage(*node.held)
     cluster.run(DEAD_AFTER_SECONDS + 1)
-    with pytest.raises(DataLossError, match="chunk 0 of this write to 'plain'"):
+    with pytest.raises(DataLossError, match="chunk 0 of this write to table 'plain'"):
         cluster.commit(write)
     assert not cluster.state.catalog.listed
+
+
+def test_a_segment_sent_again_after_a_crash_tore_it_is_readable_at_its_commit():
+    cluster = cluster_of([None])
+    (node,), write = cluster.nodes.values(), Write(cluster.open_lease(), PLAIN)
+    segment = cluster.write_segment(write.lease, PLAIN, 0)
+    node.find_damage(segment.id)
+    cluster.run(1)
+    cluster.state.allot(Allot(write.lease, PLAIN, 0, segment=segment.id), cluster.now)
+    node.install(segment.id)
+    write.chunks.append([segment])
+    cluster.commit(write)
+    assert segments_of(cluster.table("plain")) == [segment]

@@ -161,7 +161,7 @@ def _check_layout(
     for flag, wanted, present in (
         ("--index", ",".join(index), ",".join(table.index)),
         ("--order-by", ",".join(order_by), ",".join(table.order_by)),
-        ("--chunks", chunks, table.num_chunks if table.index else chunks),
+        ("--chunks", chunks, table.num_chunks if table.index else None),
     ):
         if wanted and wanted != present:
             has = f"{flag} {present}" if present else f"no {flag}"

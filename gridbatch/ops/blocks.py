@@ -4,7 +4,9 @@ import pyarrow as pa
 
 
 def encode_block(batch: pa.RecordBatch, compress: bool) -> pa.Buffer:
-    options = pa.ipc.IpcWriteOptions(compression="lz4" if compress else None, use_threads=False)
+    # At its fastest ordinary level, Zstandard leaves little over half the bytes that LZ4 does.
+    codec = pa.Codec("zstd", 1) if compress else None
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
 
     def write(sink: pa.NativeFile) -> None:
         with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:

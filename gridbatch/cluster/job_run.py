@@ -182,7 +182,9 @@ class JobRun:
 
     async def _execute(self, is_resumed: bool) -> tuple[TableVersion, ...]:
         graph, dfs = self.graph, self._services.dfs
-        self._lease = await dfs.open_lease(graph.id, seconds=LEASE_SECONDS)
+        # No later master takes up a background job, so its lease must lapse by itself.
+        seconds = None if self.is_background else LEASE_SECONDS
+        self._lease = await dfs.open_lease(graph.id, seconds=seconds)
         committed = None
         if is_resumed:
             committed = await dfs.outcome(graph.id)

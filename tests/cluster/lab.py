@@ -11,6 +11,7 @@ from gridbatch.cluster.master_client import MasterClient
 from gridbatch.model.ids import new_id
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.net.shaping import Link
+from gridbatch.storage.dfs import Dfs
 from tests.cluster.holds import Relay, eventually
 
 NUM_RECORDS = 1200
@@ -21,16 +22,18 @@ DEAD_AFTER_SECONDS = 3
 
 
 class Lab:
-    """Three workers, two replicas, and a table `source` of ids.
+    """Three workers that each hold all of the table `source`, and so each get tasks of a job.
 
     Other nodes reach each worker through its relay, and the master the name node through its own.
     """
 
-    def __init__(self, cluster, grid, relays):
+    def __init__(self, cluster, grid, relays, endpoint):
         self.cluster = cluster
         self.grid = grid
         self.relays = relays
         self.source = grid.table("source")
+        self._master = MasterClient(endpoint, cluster.address)
+        self._dfs = Dfs(endpoint, cluster.namenode.address)
 
     def worker_with_pid(self, pid):
         return next(worker for worker in self.cluster.workers if worker.pid == pid)
@@ -42,11 +45,7 @@ class Lab:
         return {worker.address for worker in (await self.grid.status()).workers}
 
     async def attempts(self, job_id, state):
-        endpoint = Endpoint(self.cluster.credentials, Link())
-        try:
-            detail = await MasterClient(endpoint, self.cluster.address).job_detail(job_id)
-        finally:
-            await endpoint.close()
+        detail = await self._master.job_detail(job_id)
         return [attempt for attempt in detail.attempts if attempt.state == state]
 
     def segment_files(self):
@@ -73,7 +72,8 @@ class Lab:
                 await self.restart(node)
 
         async def is_whole():
-            return len(await self.live_addresses()) == len(self.cluster.workers)
+            have_joined = len(await self.live_addresses()) == len(self.cluster.workers)
+            return have_joined and all(node.alive for node in await self._dfs.nodes())
 
         await eventually(is_whole)
         for report in await self.grid.jobs():
@@ -88,7 +88,6 @@ async def open_lab():
         cluster = await enter(
             gridbatch.LocalCluster(
                 workers=3,
-                replicas=2,
                 chunks=NUM_CHUNKS,
                 dead_after=DEAD_AFTER_SECONDS,
                 backup_tasks=False,  # They would race every task that a test holds up.
@@ -100,7 +99,11 @@ async def open_lab():
         grid = await enter(gridbatch.connect(cluster.address))
         ids = grid.from_arrow(pa.table({"id": ALL_IDS}))
         await ids.distribute("id").save("source")
-        yield Lab(cluster, grid, relays)
+        endpoint = Endpoint(cluster.credentials, Link())
+        stack.push_async_callback(endpoint.close)
+        lab = Lab(cluster, grid, relays, endpoint)
+        await lab.mend()
+        yield lab
 
 
 def new_name():

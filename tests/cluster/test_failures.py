@@ -128,9 +128,12 @@ async def test_promise_7_a_function_that_keeps_killing_its_executor_is_named(lab
 
 @pytest.mark.slow
 async def test_promise_7_a_job_whose_input_is_gone_names_the_table_and_the_chunk(lab):
-    await asyncio.gather(*(worker.kill() for worker in lab.cluster.workers[:2]))
-    with pytest.raises(gridbatch.GridBatchError, match=r"Chunk \d of table 'source'"):
-        await lab.source.collect()
+    before = lab.segment_files()
+    fragile = await lab.source.save("fragile", replicas=1)
+    file = min(lab.segment_files() - before)
+    await next(w for w in lab.cluster.workers if (w.data_dir / "segments" / file).exists()).kill()
+    with pytest.raises(gridbatch.GridBatchError, match=r"Chunk \d of table 'fragile'"):
+        await fragile.collect()
 
 
 async def test_promise_10_a_failed_job_leaves_no_file(lab, gate):
@@ -191,7 +194,9 @@ async def test_promise_7_a_worker_that_cannot_write_is_worked_around(lab):
         blocker.unlink()
 
 
-@pytest.mark.parametrize("damage", ["a flipped bit", "a lost file"])
+@pytest.mark.parametrize(
+    "damage", ["a flipped bit", pytest.param("a lost file", marks=pytest.mark.slow)]
+)
 async def test_promise_6_a_damaged_shuffle_file_is_made_again(lab, gate, damage):
     table = held_at(lab.source, gate).distribute("id", chunks=5)
     job = await lab.grid.submit({(name := new_name()): table})

@@ -159,8 +159,9 @@ async def test_promise_7_a_result_that_is_lost_while_it_is_read_is_made_again(la
 async def test_promise_3_a_random_result_that_is_lost_half_read_is_an_error(lab):
     batches = lab.source.map(lambda x: {"id": secrets.randbits(60)}, schema=IDS).batches()
     await anext(batches)
-    await lab.restart(lab.cluster.master)
+    await lab.cluster.master.kill()
     await lab.until_clean()
+    await lab.restart(lab.cluster.master)
     with pytest.raises(gridbatch.JobError, match="came out differently"):
         async for _ in batches:
             pass

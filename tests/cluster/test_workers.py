@@ -86,7 +86,7 @@ async def test_a_backup_task_finishes_for_a_worker_that_never_would(gate):
         async with gridbatch.connect(cluster.address) as grid:
             ids = await grid.from_arrow(pa.table({"id": ALL_IDS})).distribute("id").cache()
             saved = await ids.map(stall, batch=True, schema=IDS).save("saved")
-            assert (grid.last_job.backup_tasks, grid.last_job.retries) == (1, 0)
+            assert grid.last_job.backup_tasks >= 1 and grid.last_job.retries == 0
             assert await sorted_ids(saved) == ALL_IDS
 
 

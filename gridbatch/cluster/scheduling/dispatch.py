@@ -121,7 +121,8 @@ class Dispatcher:
     def start_backups(self, now: float) -> None:
         if not self._backup_tasks or not self._idle:
             return
-        for attempt in [a for worker in self.workers.values() for a in worker.attempts.values()]:
+        running = [a for worker in self.workers.values() for a in worker.attempts.values()]
+        for attempt in sorted(running, key=lambda a: a.number):  # Backups are few: oldest first.
             task, job = attempt.task, attempt.task.stage.job
             worker = stragglers.backup_worker(attempt, self._idle, now)
             if worker is not None and not job.is_background:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gridbatch.cli.parsing import parsed_option
+from gridbatch.cli.parsing import checked_address, parsed_option
 from gridbatch.cluster.node_options import (
     ANY_LOOPBACK_PORT,
     DEFAULT_HTTP,
@@ -16,9 +16,10 @@ from gridbatch.cluster.node_options import (
     DEFAULT_NAMENODE,
     NodeOptions,
     Role,
+    parse_memory,
 )
 from gridbatch.model.errors import UsageError
-from gridbatch.model.units import parse_bytes, parse_bytes_per_second, parse_seconds
+from gridbatch.model.units import parse_bytes_per_second, parse_seconds
 from gridbatch.net.addresses import split_address
 
 # Not the embedded cluster's folder, so that commands without --address still work beside nodes.
@@ -45,11 +46,6 @@ class LogLevel(enum.StrEnum):
     ERROR = "error"
 
 
-def _address(text: str) -> str:
-    split_address(text)
-    return text
-
-
 def _host_or_address(text: str) -> str:
     split_address(text, default_port=0)
     return text
@@ -73,7 +69,7 @@ def _file(help: str) -> object:
 Chunks = Annotated[int | None, _count("Name node: an indexed table's chunks. [default: 64]")]
 Replicas = Annotated[int | None, _count("Name node: copies of each chunk. [default: 3]")]
 Memory = Annotated[
-    int | None, parsed_option(parse_bytes, "SIZE", "Worker: memory for its tasks, such as 2GiB.")
+    int | None, parsed_option(parse_memory, "SIZE", "Worker: memory for its tasks, such as 2GiB.")
 ]
 LinkRate = Annotated[
     float | None,
@@ -91,7 +87,7 @@ def node(
     listen: Annotated[
         str | None,
         parsed_option(
-            _address,
+            checked_address,
             "HOST:PORT",
             "Where to listen. [default: 127.0.0.1, on port 7401 for the name node, 7400 for the"
             " master and any free port for a worker]",
@@ -116,19 +112,23 @@ def node(
     namenode: Annotated[
         str | None,
         parsed_option(
-            _address, "HOST:PORT", f"Master: the name node. [default: {DEFAULT_NAMENODE}]"
+            checked_address, "HOST:PORT", f"Master: the name node. [default: {DEFAULT_NAMENODE}]"
         ),
     ] = None,
     http: Annotated[
         str | None,
-        parsed_option(_address, "HOST:PORT", f"Master: the status page. [default: {DEFAULT_HTTP}]"),
+        parsed_option(
+            checked_address, "HOST:PORT", f"Master: the status page. [default: {DEFAULT_HTTP}]"
+        ),
     ] = None,
     backup_tasks: Annotated[
         bool | None, typer.Option(help="Master: race a second copy of slow tasks. [default: on]")
     ] = None,
     master: Annotated[
         str | None,
-        parsed_option(_address, "HOST:PORT", f"Worker: the master. [default: {DEFAULT_MASTER}]"),
+        parsed_option(
+            checked_address, "HOST:PORT", f"Worker: the master. [default: {DEFAULT_MASTER}]"
+        ),
     ] = None,
     slots: Annotated[int | None, _count("Worker: tasks at once. [default: usable cores]")] = None,
     memory: Memory = None,
@@ -230,12 +230,15 @@ def cluster(
         typer.Option(metavar="DIR", help="Keep the tables here. Without it, they go at the end."),
     ] = None,
     listen: Annotated[
-        str, parsed_option(_address, "HOST:PORT", "The master's address; port 0 is any free one.")
+        str,
+        parsed_option(
+            checked_address, "HOST:PORT", "The master's address; port 0 is any free one."
+        ),
     ] = DEFAULT_MASTER,
     http: Annotated[
         str | None,
         parsed_option(
-            _address,
+            checked_address,
             "HOST:PORT",
             f"The status page. [default: {DEFAULT_HTTP}, or any free port with another --listen]",
         ),

@@ -35,7 +35,8 @@ class ShownTable(TableBuilders):
         if isinstance(self._node, Stored):
             table = await describe(self)
             index = f", indexed by {', '.join(table.index)}" if table.index else ""
-            caption = f"{table.name or 'Cached table'}: {table.num_records:,} records{index}"
+            records = f"{table.num_records:,} record{'' if table.num_records == 1 else 's'}"
+            caption = f"{table.name or 'Cached table'}: {records}{index}"
             return caption, {field.name: str(field.type) for field in table.schema}
         async with temporary_lease(self._session) as lease_id:
             names = await result_fields(self._session, self._node, lease_id)

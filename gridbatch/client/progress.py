@@ -36,7 +36,8 @@ class ProgressDisplay:
 
     def show_job(self, report: JobReport) -> None:
         for number, stage in enumerate(report.stages, 1):
-            if stage.tasks > 1 or len(report.stages) == 1:
+            # Most stages of one task only settle types or the like, in no time.
+            if stage.tasks > 1 or stage.seconds > _QUIET_SECONDS or len(report.stages) == 1:
                 rate = f"{stage.records / stage.seconds:,.0f} records/s" if stage.seconds else ""
                 self.show_steps(f"{number}. {stage.name}", stage.tasks_done, stage.tasks, rate)
 

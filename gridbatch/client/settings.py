@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from gridbatch.client.arguments import optional_count
+from gridbatch.cluster.node_options import parse_memory
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_bytes, parse_bytes_per_second
 from gridbatch.net.addresses import split_address
@@ -64,7 +65,7 @@ def _settings(
         .expanduser()
         .absolute(),
         slots=optional_count(slots, "slots", "connect"),
-        memory_bytes=None if memory is None else parse_bytes(memory),
+        memory_bytes=None if memory is None else parse_memory(memory),
         token=token,
         link_bytes_per_second=None if link_rate is None else parse_bytes_per_second(link_rate),
         debug=debug,
@@ -74,6 +75,9 @@ def _settings(
         batch_bytes=None if batch_size is None else parse_bytes(batch_size),
         http=http,
     )
+
+
+_settings.__qualname__ = "connect"  # As Python's error for an unknown argument names it.
 
 
 def _taking_arguments_of(

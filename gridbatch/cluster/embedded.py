@@ -74,7 +74,8 @@ class EmbeddedCluster:
         """A program that appends and exits never runs long enough for the master to start them."""
         if self._stopped.done():
             return
-        assert isinstance(master := self.master.service, Master)
+        master = self.master.service
+        assert isinstance(master, Master)
         work = asyncio.run_coroutine_threadsafe(master.compactor.finish(), self._loop)
         either = [asyncio.wrap_future(future) for future in (work, self._stopped)]
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gridbatch.model.errors import UsageError
-from gridbatch.model.units import parse_bytes, parse_bytes_per_second
+from gridbatch.model.units import KIB, parse_bytes, parse_bytes_per_second
 
 DEFAULT_MASTER = "127.0.0.1:7400"
 DEFAULT_NAMENODE = "127.0.0.1:7401"
@@ -57,13 +57,20 @@ def check_count(name: str, value: object, least: int = 1) -> None:
         raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
+def parse_memory(memory: str | int) -> int:
+    num_bytes = parse_bytes(memory)
+    if num_bytes < KIB:
+        raise UsageError(f"A memory of {memory!r} is {num_bytes} bytes. Give a unit, as in '2GiB'.")
+    return num_bytes
+
+
 def worker_options(
     slots: int | None, memory: str | int | None, link_rate: str | float | None
 ) -> dict[str, Any]:
     """Return the fields of `NodeOptions` for those of a user's arguments that are given."""
     options = {
         "slots": slots,
-        "memory_bytes": None if memory is None else parse_bytes(memory),
+        "memory_bytes": None if memory is None else parse_memory(memory),
         "link_bytes_per_second": None if link_rate is None else parse_bytes_per_second(link_rate),
     }
     return {name: value for name, value in options.items() if value is not None}

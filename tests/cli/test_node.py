@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import os
 import re
 import signal
@@ -13,7 +14,9 @@ from gridbatch.cli.main import app
 from gridbatch.cluster.node_options import NodeOptions, Role
 from gridbatch.cluster.roles import check_advertised_host
 from gridbatch.model.errors import UsageError
-from tests.cluster.startup import CHECKOUT, CREDENTIALS, intact_tables, live_workers, store_table
+from tests.cluster.startup import CREDENTIALS, intact_tables, live_workers, store_table
+from tests.dashboard.visitor import fetch
+from tests.isolation import isolated
 
 GRIDBATCH = [sys.executable, "-m", "gridbatch"]
 ANY_PORT = "127.0.0.1:0"
@@ -54,29 +57,18 @@ def stop_cleanly(process, number=signal.SIGTERM):
     assert process.returncode == 0 and "Traceback" not in errors, errors
 
 
+@isolated
 @pytest.mark.slow
-def test_the_default_ports_work_in_a_private_network():
-    private = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "-"]
-    try:
-        subprocess.run([*private, "true"], check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        pytest.skip(f"Network namespaces are not allowed here: {error}")
-    inner = f"{__file__}::roles_with_no_flags"
-    command = [sys.executable, "-m", "pytest", inner, "-o", "python_functions=roles_with_no_flags"]
-    done = subprocess.run([*private, *command], cwd=CHECKOUT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-
-
-async def roles_with_no_flags(start):
-    """Run by the test above, where the default ports are its own."""
-    for is_restart in (False, True):
+async def test_roles_with_no_flags_work_together_whichever_starts_first(start):
+    for is_restart, order in enumerate(itertools.permutations(("worker", "master", "namenode"))):
         nodes = []
-        for role in ("worker", "worker", "master", "namenode"):
+        for role in (*order, "worker"):
             nodes.append(start("node", "--role", role))
             logged(nodes[-1], "data in (.*)")
         for node in nodes:
             logged(node, "Ready at (127.0.0.1:.*)")
         await live_workers("127.0.0.1:7400", 2)
+        assert fetch("http://127.0.0.1:7480", "/health").text == "ok\n"
         if not is_restart:
             await store_table("127.0.0.1:7400", "kept")
         assert await intact_tables("127.0.0.1:7400") == ["kept"]
@@ -88,6 +80,7 @@ async def test_three_roles_take_their_flags_and_stop_on_a_signal(start):
     namenode = start("node", "--role", "namenode", "--listen", ANY_PORT, "--dead-after", "1m")
     flags = ("--listen", ANY_PORT, "--http", ANY_PORT, "--namenode")
     master = start("node", "--role", "master", *flags, logged(namenode, "Ready at (.*)"))
+    link = logged(master, "The status page is at (.*)")
     address = logged(master, "Ready at (.*)")
     flags = ("--slots", "3", "--memory", "1GiB", "--rack", "r1", "--link-rate", "8Mbit")
     worker = start(
@@ -96,6 +89,9 @@ async def test_three_roles_take_their_flags_and_stop_on_a_signal(start):
     (status,) = await live_workers(address, 1)
     assert (status.slots, status.memory_bytes, status.rack) == (3, 2**30, "r1")
     assert status.link_bytes_per_second == 1e6
+    key = start("token", "--read-only").stdout.read().strip()
+    assert link.endswith(f"/?key={key}") and CREDENTIALS.token not in link
+    assert 'gridbatch_workers{state="live"} 1' in fetch(link, "/metrics", bearer=key).text
 
     twin = start("node", "--role", "namenode", "--listen", ANY_PORT)
     assert twin.wait() == 1
@@ -116,6 +112,9 @@ async def test_the_cluster_command_serves_until_interrupted(start):
     cluster = start("cluster", "--workers", "2", "--listen", ANY_PORT)
     address = cluster.stdout.readline().strip().removeprefix("export GRIDBATCH_ADDRESS=")
     assert len(await live_workers(address, 2)) == 2
+    link = logged(cluster, "The status page is at (.*)")
+    metrics = fetch(link, "/metrics", bearer=CREDENTIALS.token).text
+    assert 'gridbatch_workers{state="live"} 2' in metrics
     stop_cleanly(cluster, signal.SIGINT)
 
 

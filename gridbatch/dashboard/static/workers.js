@@ -34,8 +34,8 @@ function nameCell(worker) {
 
 function deadRow(worker, node) {
   const fate = node?.alive
-    ? "It has left the master. The name node still counts on its replicas."
-    : "It takes no tasks, and its replicas do not count.";
+    ? "It takes no tasks. Its replicas will be copied anew unless it is back soon."
+    : "It takes no tasks, and its replicas no longer count.";
   const explanation = element("td.muted", { colspan: 6 }, fate);
   return element("tr", nameCell(worker), element("td", badge("failed", "dead")), explanation);
 }

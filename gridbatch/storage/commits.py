@@ -14,13 +14,15 @@ from gridbatch.model.tables import (
     TableChange,
     Target,
 )
+from gridbatch.model.units import MIB
 from gridbatch.storage.catalog import Catalog, mark_of
 from gridbatch.storage.errors import LeaseExpiredError
 from gridbatch.storage.names import check_table_name, describe_table
 from gridbatch.storage.rows import Change, OutcomeRow, Row, Saved, SegmentRow, TableRow, TakenRow
-from gridbatch.storage.stamps import make_stamp, stamp_of
+from gridbatch.storage.stamps import make_stamp, split_stamp, stamp_of
 
 MAX_OUTCOMES = 100_000
+_OWN_CHUNK_BYTES = 4 * MIB
 
 
 def check_target(target: Target) -> None:
@@ -211,8 +213,12 @@ class _TableEdit:
 
     def _add_at_end(self, appends: int) -> None:
         last_bytes = sum(row.num_bytes for row in self._chunks[-1]) if self._chunks else None
+        last_change = mark_of(self._chunks[-1:])
         for segment in segments_in([self._change]):
-            if last_bytes is None or last_bytes >= PLAIN_CHUNK_BYTES:
+            # Writes that overlap go to different nodes, and a chunk should lie together.
+            _, began = split_stamp(stamp_of(segment.id))
+            lies_apart = began < last_change and segment.num_bytes >= _OWN_CHUNK_BYTES
+            if last_bytes is None or last_bytes >= PLAIN_CHUNK_BYTES or lies_apart:
                 self._chunks.append([])
                 last_bytes = 0
             self._add(len(self._chunks) - 1, segment, appends)

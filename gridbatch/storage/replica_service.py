@@ -54,7 +54,7 @@ class ReplicaService:
         self.check_addressee(request.chain[0].id)
         draft = self._store.draft_path()
         async with Downstream(self._endpoint, request.segment, request.chain[1:]) as downstream:
-            await receive_file(channel, draft, downstream.send)
+            await receive_file(channel, draft, downstream.send, syncs_early=True)
             await self._store.install(request.segment, draft)
             rest = await downstream.result()
         await channel.send(Stored((self._node_id, *rest.nodes), rest.failure))

@@ -9,8 +9,10 @@ import aiofiles
 import aiofiles.os
 
 from gridbatch.model.errors import ProtocolError
+from gridbatch.model.units import MIB
 from gridbatch.net.channel import PIECE_BYTES, Channel
 from gridbatch.net.endpoint import Endpoint
+from gridbatch.storage import durable
 from gridbatch.storage.checksums import (
     BLOCK_BYTES,
     CheckedFile,
@@ -25,6 +27,7 @@ from gridbatch.storage.replica_store import remove_pair
 
 IDLE_SECONDS = 10.0
 """How long a data node may be silent in a transfer before another is tried."""
+_EARLY_SYNC_BYTES = 8 * MIB
 
 Pieces = AsyncIterator[tuple[Piece, bytes | memoryview]]
 OnPiece = Callable[[Piece, bytes], Awaitable[None]]
@@ -49,9 +52,37 @@ async def read_pieces(file: CheckedFile) -> Pieces:
         yield piece_of(file.digests, offset, len(data), file.num_bytes), data
 
 
-async def receive_file(channel: Channel, path: Path, on_piece: OnPiece | None = None) -> int:
+class _EarlySync:
+    """Flushes a file while it grows, so that the link is not left idle by one long last sync."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._synced_bytes = 0
+        self._syncing: asyncio.Future[None] | None = None
+
+    async def note_size(self, num_bytes: int) -> None:
+        is_idle = self._syncing is None or self._syncing.done()
+        if is_idle and num_bytes >= self._synced_bytes + _EARLY_SYNC_BYTES:
+            await self.finish()
+            self._synced_bytes = num_bytes
+            self._syncing = asyncio.create_task(asyncio.to_thread(durable.sync, self._path))
+
+    async def finish(self) -> None:
+        """The kernel reports a failed write only once, so no sync's error may be dropped."""
+        if self._syncing:
+            await self._syncing
+
+    def cancel(self) -> None:
+        if self._syncing:
+            self._syncing.cancel()
+
+
+async def receive_file(
+    channel: Channel, path: Path, on_piece: OnPiece | None = None, *, syncs_early: bool = False
+) -> int:
     """Write the pieces to `path`, and their checksums beside it. Return the size."""
     digests, num_bytes, is_complete = bytearray(), 0, False
+    early_sync = _EarlySync(path)
     try:
         with disk_errors("write", path):
             async with aiofiles.open(path, "wb") as file:
@@ -65,11 +96,15 @@ async def receive_file(channel: Channel, path: Path, on_piece: OnPiece | None = 
                     digests += piece.digests
                     num_bytes += len(data)
                     is_complete = piece.total_bytes is not None
+                    if syncs_early:
+                        await early_sync.note_size(num_bytes)
+            await early_sync.finish()
             if num_bytes != piece.total_bytes:
                 raise ProtocolError(f"{num_bytes} bytes came of a segment of {piece.total_bytes}.")
             content = encode_checksums(num_bytes, digests)
             await asyncio.to_thread(checksum_path(path).write_bytes, content)
     except BaseException:
+        early_sync.cancel()
         with contextlib.suppress(OSError):
             remove_pair(path)
         raise

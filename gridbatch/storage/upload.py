@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Chunk, Segment, Target
-from gridbatch.net.channel import PIECE_BYTES
+from gridbatch.model.units import KIB
 from gridbatch.ops.batching import rebatch
 from gridbatch.storage.chain import replicate
+from gridbatch.storage.checksums import BLOCK_BYTES
 from gridbatch.storage.dfs import Dfs
 from gridbatch.storage.errors import disk_errors
 from gridbatch.storage.messages import Allot, Allotment
@@ -24,8 +25,16 @@ from gridbatch.storage.segment import ROW_GROUP_BYTES, SegmentWriter
 from gridbatch.storage.transfer import Pieces, piece_of
 
 _MAX_UNACKNOWLEDGED_SEGMENTS = 3
+_PIECE_SECONDS = 0.02
+_MIN_PIECE_BYTES, _MAX_PIECE_BYTES = 64 * KIB, 512 * KIB
 
 T = TypeVar("T")
+
+
+def _piece_bytes(link_bytes_per_second: float | None) -> int:
+    """Each hop of a chain waits for a whole piece, and each piece costs every hop some CPU."""
+    num_bytes = min((link_bytes_per_second or float("inf")) * _PIECE_SECONDS, _MAX_PIECE_BYTES)
+    return max(int(num_bytes // BLOCK_BYTES) * BLOCK_BYTES, _MIN_PIECE_BYTES)
 
 
 class _Upload:
@@ -34,8 +43,9 @@ class _Upload:
     It stays in a temporary file until it is acknowledged, in case other nodes must be tried.
     """
 
-    def __init__(self, writer: SegmentWriter) -> None:
+    def __init__(self, writer: SegmentWriter, piece_bytes: int) -> None:
         self.writer = writer
+        self._piece_bytes = piece_bytes
         self.allotment: Allotment | None = None
         self.num_records: int | None = None
         """Set once the segment is complete."""
@@ -53,11 +63,11 @@ class _Upload:
         with disk_errors("read", file.path), file.path.open("rb") as source:
             while self.num_records is None or offset < self._ready_bytes:
                 # The last piece must be known to be the last, so a byte is always held back.
-                if self.num_records is None and offset + PIECE_BYTES >= self._ready_bytes:
+                if self.num_records is None and offset + self._piece_bytes >= self._ready_bytes:
                     self._has_grown.clear()
                     await self._has_grown.wait()
                     continue
-                data = await asyncio.to_thread(os.pread, source.fileno(), PIECE_BYTES, offset)
+                data = await asyncio.to_thread(os.pread, source.fileno(), self._piece_bytes, offset)
                 total_bytes = None if self.num_records is None else self._ready_bytes
                 yield piece_of(file.digests, offset, len(data), total_bytes), data
                 offset += len(data)
@@ -133,7 +143,8 @@ class PlainWriter:
                 await self._end_segment()
 
     async def _start_segment(self) -> _Upload:
-        previous, upload = self._latest, _Upload(await self._encode(self._new_writer))
+        piece_bytes = _piece_bytes(self._dfs.endpoint.link.bytes_per_second)
+        previous, upload = self._latest, _Upload(await self._encode(self._new_writer), piece_bytes)
         self._open = self._latest = upload
         if previous is None:
             await self._allot(upload, None)  # Its answer says when the table's last chunk is full.

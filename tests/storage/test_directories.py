@@ -9,7 +9,7 @@ import sqlite3
 import pytest
 
 from gridbatch.model.errors import StorageError, VersionError
-from gridbatch.storage import durable
+from gridbatch.storage import durable, transfer
 from gridbatch.storage.catalog_file import CATALOG_FILE_NAME, CatalogFile
 from gridbatch.storage.directory import DataDirectory
 from tests.storage.rig import eventually
@@ -119,3 +119,19 @@ async def test_a_commit_that_the_catalog_cannot_store_changes_nothing(rig, monke
     await rig.start_namenode()
     await eventually(lambda: len(rig.files()) == 2)
     assert await rig.dfs.tables() == ["t"] and await rig.read("t") == [1]
+
+
+async def test_promise_5_a_sync_that_fails_once_is_not_acknowledged(rig, monkeypatch):
+    await rig.start(1)
+    sync, errors = durable.sync, [OSError(errno.EIO, os.strerror(errno.EIO))]
+
+    def failing_once(path):
+        if errors and path.parent.name == "incoming":
+            raise errors.pop()
+        sync(path)
+
+    monkeypatch.setattr(durable, "sync", failing_once)
+    monkeypatch.setattr(transfer, "_EARLY_SYNC_BYTES", 1)
+    with pytest.raises(StorageError, match="Input/output error"):
+        await rig.save({"t": [1]})
+    assert await rig.dfs.tables() == []

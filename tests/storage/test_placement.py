@@ -178,3 +178,18 @@ def test_a_segment_sent_again_after_a_crash_tore_it_is_readable_at_its_commit():
     write.chunks.append([segment])
     cluster.commit(write)
     assert segments_of(cluster.table("plain")) == [segment]
+
+
+@pytest.mark.parametrize(("num_bytes", "segments_by_chunk"), [(MIB, [4]), (10 * MIB, [1, 1, 2])])
+def test_writers_that_overlap_fill_chunks_of_their_own_unless_they_are_small(
+    num_bytes, segments_by_chunk
+):
+    cluster = cluster_of([None] * 3, replicas=1)
+    writes = [Write(cluster.open_lease(), PLAIN) for _ in range(3)]
+    for write in writes:
+        write.chunks.append([cluster.write_segment(write.lease, PLAIN, 0, 1, num_bytes)])
+    for write in writes:
+        cluster.commit(write)
+    cluster.save(PLAIN, num_chunks=1, num_bytes=num_bytes)
+    assert [len(chunk.segments) for chunk in cluster.table("plain").chunks] == segments_by_chunk
+    assert len(loads(cluster, "plain")) == 3

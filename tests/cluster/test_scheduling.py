@@ -1,5 +1,6 @@
 """Locality, fairness, backup tasks and scale. All times are on the rig's made-up clock."""
 
+import random
 import tracemalloc
 from collections import Counter
 
@@ -127,6 +128,16 @@ def test_one_worker_ten_times_slower_costs_at_most_half_as_much_again(holders, n
     elapsed = rig.run(lambda worker, _: seconds * (10 if worker == "d" else 1))
     assert elapsed <= 1.5 * seconds * num_tasks / 4
     assert job.backup_tasks <= 2
+
+
+@pytest.mark.parametrize("slow", "abcd")
+def test_a_backup_does_not_wait_for_a_busy_holder_if_its_input_is_quick_to_fetch(slow):
+    jitter = random.Random(0)
+    for _ in range(10):
+        rig = Rig()
+        rig.submit(scan(stored(["abc", "bad", "cda", "dcb"] * 3, [10**7] * 12)))
+        elapsed = rig.run(lambda w, _: (20 if w == slow else 2) + jitter.uniform(0, 0.02))
+        assert elapsed <= 1.5 * 3 * 2
 
 
 def test_without_backup_tasks_a_straggler_is_waited_for():

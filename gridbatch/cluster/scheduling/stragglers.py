@@ -43,8 +43,10 @@ def backup_worker(attempt: Attempt, idle: Iterable[WorkerState], now: float) -> 
         return None
     unfit = slow | task.avoided | {attempt.worker.info.id}
     candidates = [worker for worker in idle if worker.info.id not in unfit]
-    may_move = unfit.issuperset(task.holders) and (
-        is_on_slow_worker or _blames_worker(attempt, seconds)
+    # A busy holder is waited for only if fetching the input would take about as long as a task.
+    may_move = (is_on_slow_worker or _blames_worker(attempt, seconds)) and (
+        unfit.issuperset(task.holders)
+        or 2 * _fetch_seconds(task, attempt.worker) < stage.pace.typical_seconds
     )
     if task.holders and not may_move and (stage.plan.stays_local or task.size.num_bytes):
         candidates = [worker for worker in candidates if worker.info.id in task.holders]
@@ -67,8 +69,7 @@ def task_to_move(
         return task
     if stage.plan.stays_local:
         return None
-    rate = holder.info.link_bytes_per_second or _UNSHAPED_BYTES_PER_SECOND
-    worth_seconds = _PATIENCE_SECONDS + 2 * task.size.num_bytes / rate
+    worth_seconds = _PATIENCE_SECONDS + 2 * _fetch_seconds(task, holder)
     pace, queues = stage.pace, stage.queue.by_worker
     share_seconds = pace.typical_seconds / len(holders)
     if all(len(queues[w.info.id]) / w.info.slots * share_seconds > worth_seconds for w in holders):
@@ -83,6 +84,10 @@ def is_stuck_in_line(attempt: Attempt, now: float) -> bool:
     """For an attempt that was sent ahead of a free slot: the task before it is taking too long."""
     patience = _PATIENCE_SECONDS + 2 * attempt.task.stage.pace.typical_seconds
     return attempt.began_at is None and now - attempt.assigned_at > patience
+
+
+def _fetch_seconds(task: Task, holder: WorkerState) -> float:
+    return task.size.num_bytes / (holder.info.link_bytes_per_second or _UNSHAPED_BYTES_PER_SECOND)
 
 
 def _can_judge(stage: StageState) -> bool:

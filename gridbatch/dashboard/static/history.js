@@ -24,8 +24,14 @@ export class History {
       const rateOf = (field) => Math.max(0, worker[field] - earlier[field]) / seconds;
       this.rates.set(worker.id, { sent: rateOf("bytes_sent"), received: rateOf("bytes_received") });
     }
-    keep(this.slotsBusy, sum(overview.status.workers, (worker) => worker.tasks_running));
-    keep(this.bytesPerSecond, sum([...this.rates.values()], (each) => each.sent));
+    keep(
+      this.slotsBusy,
+      sum(overview.status.workers, (worker) => worker.tasks_running),
+    );
+    keep(
+      this.bytesPerSecond,
+      sum([...this.rates.values()], (each) => each.sent),
+    );
   }
 }
 

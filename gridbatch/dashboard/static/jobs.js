@@ -18,7 +18,10 @@ export function chosenJobId(jobs) {
 export function jobsSection({ jobs, status }, chosenId, detail) {
   if (!chosenId) return [element("h2", "Jobs"), element("div.card", note("No job has run yet."))];
   const ordered = [...jobs.filter(isRunning), ...jobs.filter((job) => !isRunning(job))];
-  const list = element("nav", ordered.map((job) => listEntry(job, job.id === chosenId)));
+  const list = element(
+    "nav",
+    ordered.map((job) => listEntry(job, job.id === chosenId)),
+  );
   const chosen = detail ? jobDetail(detail, status) : note(`The master has no job ${chosenId}.`);
   return [
     element("h2", "Jobs"),
@@ -33,8 +36,16 @@ function listEntry(job, isChosen) {
   return element(
     "a",
     { href: jobLink(job), "aria-current": isChosen },
-    element("div.spread", element("span.name", { title: job.description }, job.description), badge(job.state)),
-    element("div.spread.muted", element("span", clockTime(job.submitted_at)), duration(job.seconds)),
+    element(
+      "div.spread",
+      element("span.name", { title: job.description }, job.description),
+      badge(job.state),
+    ),
+    element(
+      "div.spread.muted",
+      element("span", clockTime(job.submitted_at)),
+      duration(job.seconds),
+    ),
     isRunning(job) && bar(total("tasks_done"), total("tasks"), "running", total("tasks_running")),
   );
 }
@@ -51,7 +62,12 @@ function jobDetail({ report, attempts }, status) {
       element("code.muted", report.id),
     ),
     facts(report),
-    element("div", report.state === "failed" && report.failure && element("pre.failure.failed", report.failure.message)),
+    element(
+      "div",
+      report.state === "failed" &&
+        report.failure &&
+        element("pre.failure.failed", report.failure.message),
+    ),
     table(
       ["Stage", "Progress", ">Tasks", ">Records", ">Shuffled", ">Time"],
       report.stages.map((stage, index) => stageRow(stage, index, isRunning(report))),
@@ -81,10 +97,20 @@ function stageRow(stage, index, isJobRunning) {
   const hasBegun = stage.seconds > 0;
   return element(
     "tr",
-    element("td.stage", { title: stage.name }, element(`span.swatch.${stageColor(index)}`), `${index + 1}. ${stage.name}`),
-    element("td.progress", bar(stage.tasks_done, stage.tasks, stageColor(index), isJobRunning ? stage.tasks_running : 0)),
+    element(
+      "td.stage",
+      { title: stage.name },
+      element(`span.swatch.${stageColor(index)}`),
+      `${index + 1}. ${stage.name}`,
+    ),
+    element(
+      "td.progress",
+      bar(stage.tasks_done, stage.tasks, stageColor(index), isJobRunning ? stage.tasks_running : 0),
+    ),
     element("td.number", `${count(stage.tasks_done)} / ${count(stage.tasks)}`),
-    figures.map((text) => (hasBegun ? element("td.number", text) : element("td.number.muted", "–"))),
+    figures.map((text) =>
+      hasBegun ? element("td.number", text) : element("td.number.muted", "–"),
+    ),
   );
 }
 
@@ -92,7 +118,10 @@ function failedAttempts(report, attempts, addressOf) {
   const failed = attempts.filter((attempt) => attempt.failure);
   if (!failed.length) return null;
   const entry = (attempt) => [
-    element("p.muted", `${taskName(attempt)}, on ${addressOf(attempt.worker)}, after ${duration(attempt.end_seconds)}`),
+    element(
+      "p.muted",
+      `${taskName(attempt)}, on ${addressOf(attempt.worker)}, after ${duration(attempt.end_seconds)}`,
+    ),
     // The job's own failure, which is shown above, repeats that of its last attempt.
     !report.failure?.message.includes(attempt.failure.message) &&
       element("pre.failure.warning", attempt.failure.message),

@@ -18,8 +18,9 @@ let detail = null;
 
 // Gives null for what the master does not know.
 async function get(path) {
-  const response = await fetch(`data/${path}`, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) })
-    .catch(() => Promise.reject(new Error("The master does not answer.")));
+  const response = await fetch(`data/${path}`, {
+    signal: AbortSignal.timeout(PATIENCE_MILLISECONDS),
+  }).catch(() => Promise.reject(new Error("The master does not answer.")));
   if (response.ok) return response.json();
   if (response.status === 404) return null;
   throw new Error(await response.text());
@@ -28,7 +29,8 @@ async function get(path) {
 async function showJobs() {
   const id = chosenJobId(overview.jobs);
   const state = overview.jobs.find((job) => job.id === id)?.state;
-  const isSettled = detail?.report.id === id && detail?.report.state === state && state !== "running";
+  const isSettled =
+    detail?.report.id === id && detail?.report.state === state && state !== "running";
   if (id && !isSettled) {
     const fetched = await get(`jobs/${encodeURIComponent(id)}`);
     if (id !== chosenJobId(overview.jobs)) return; // Another was chosen in the meantime.
@@ -43,7 +45,10 @@ async function refresh() {
   await showJobs();
   const found = alerts(overview);
   show("about", `cluster ${overview.status.cluster_id}, version ${overview.version}`);
-  show("connection", found.length ? badge("warning", "needs attention") : badge("succeeded", "all is well"));
+  show(
+    "connection",
+    found.length ? badge("warning", "needs attention") : badge("succeeded", "all is well"),
+  );
   show("alerts", found);
   show("tiles", tiles(overview, history));
   show("workers", workersSection(overview, history));

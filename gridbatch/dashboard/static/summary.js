@@ -18,7 +18,10 @@ export function alerts({ status, storage, jobs, taken_at }) {
     found.push(element(`p.alert.${tone}`, element("strong", headline), " ", detail));
   const addChunks = (tone, field, condition) => {
     const tables = (storage?.tables ?? []).filter((table) => table[field].length);
-    const chunks = plural(sum(tables, (table) => table[field].length), "chunk");
+    const chunks = plural(
+      sum(tables, (table) => table[field].length),
+      "chunk",
+    );
     if (tables.length) add(tone, `${chunks} ${condition}`, `in ${listed(tables, "name")}`);
   };
   const addWorkers = (tone, workers, condition) => {
@@ -50,11 +53,22 @@ export function tiles({ status, storage, jobs }, history) {
   const { workers, dead_workers } = status;
   const slots = sum(workers, (worker) => worker.slots);
   const running = jobs.filter((job) => job.state === "running");
-  const tasksLeft = sum(running.flatMap((job) => job.stages), (s) => s.tasks - s.tasks_done);
+  const tasksLeft = sum(
+    running.flatMap((job) => job.stages),
+    (s) => s.tasks - s.tasks_done,
+  );
   const tables = storage?.tables ?? [];
   return [
-    tile("Jobs running", count(running.length), running.length ? `${plural(tasksLeft, "task")} to go` : "idle"),
-    tile("Live workers", count(workers.length), `of ${count(workers.length + dead_workers.length)}`),
+    tile(
+      "Jobs running",
+      count(running.length),
+      running.length ? `with ${plural(tasksLeft, "task")} to go` : "idle",
+    ),
+    tile(
+      "Live workers",
+      count(workers.length),
+      `of ${count(workers.length + dead_workers.length)}`,
+    ),
     tile(
       "Slots busy",
       count(sum(workers, (worker) => worker.tasks_running)),

@@ -9,7 +9,15 @@ const FEWEST_BAR_PLACES = 16;
 const SKEWED_RATIO = 2;
 
 export function tablesSection({ storage }) {
-  const headings = ["Table", "Index", ">Records", ">Size", "Replicas", "Chunk sizes", "Largest chunk"];
+  const headings = [
+    "Table",
+    "Index",
+    ">Records",
+    ">Size",
+    "Replicas",
+    "Chunk sizes",
+    "Largest chunk",
+  ];
   const content = storage?.tables.length
     ? table(headings, storage.tables.map(row))
     : note(storage ? "No table is stored yet." : "Unknown until the name node answers.");
@@ -30,21 +38,35 @@ function row(stored) {
     element(
       "td.text",
       element("span.name", stored.name),
-      element("div.muted", `${plural(sizes.length, "chunk")}, ${plural(stored.num_segments, "segment")}`),
+      element(
+        "div.muted",
+        `${plural(sizes.length, "chunk")}, ${plural(stored.num_segments, "segment")}`,
+      ),
     ),
-    element("td.text", isIndexed ? stored.index.join(", ") : element("span.muted", "none"), element("div.muted", order)),
+    element(
+      "td.text",
+      isIndexed ? stored.index.join(", ") : element("span.muted", "none"),
+      element("div.muted", order),
+    ),
     element("td.number", count(stored.num_records)),
     element("td.number", bytes(sum(sizes))),
     element("td", health(stored), element("div.muted", `${stored.replicas} wanted`)),
     element("td.chunks", chunkPicture(stored, isHeavy)),
-    element("td", bytes(most), " ", isHeavy(most) && badge("warning", "skewed"), element("div.muted", ratio)),
+    element(
+      "td",
+      bytes(most),
+      " ",
+      isHeavy(most) && badge("warning", "skewed"),
+      element("div.muted", ratio),
+    ),
   );
 }
 
 function health({ lost_chunks, under_replicated_chunks, moving_chunks }) {
   const chunks = (numbers) => plural(numbers.length, "chunk");
   if (lost_chunks.length) return badge("failed", `${chunks(lost_chunks)} lost`);
-  if (under_replicated_chunks.length) return badge("warning", `${chunks(under_replicated_chunks)} short`);
+  if (under_replicated_chunks.length)
+    return badge("warning", `${chunks(under_replicated_chunks)} short`);
   if (moving_chunks.length) return badge("running", `${chunks(moving_chunks)} moving`);
   return badge("succeeded", "healthy");
 }

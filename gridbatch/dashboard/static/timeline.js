@@ -8,7 +8,9 @@ const STAGE_COLORS = 6;
 const LANE_PIXELS = 14;
 const MOST_ROW_PIXELS = 64;
 const MOST_TICKS = 7;
-const TICK_SECONDS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800];
+const TICK_SECONDS = [
+  0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800,
+];
 
 export const stageColor = (index) => `stage-${index % STAGE_COLORS}`;
 
@@ -16,17 +18,28 @@ export const taskName = (attempt) => `Stage ${attempt.stage + 1}, task ${attempt
 
 export function timeline(report, attempts, addressOf, deadIds) {
   const spans = attempts
-    .map((attempt) => ({ attempt, start: attempt.start_seconds, end: attempt.end_seconds ?? report.seconds }))
+    .map((attempt) => ({
+      attempt,
+      start: attempt.start_seconds,
+      end: attempt.end_seconds ?? report.seconds,
+    }))
     .sort((a, b) => a.start - b.start);
   // The master keeps only a long job's latest attempts, so the axis begins with the first of those.
   const axis = new Axis(spans[0].start, largest(spans.map((span) => span.end)));
   const rows = [...Map.groupBy(spans, (span) => span.attempt.worker)]
     .sort(([a], [b]) => addressOf(a).localeCompare(addressOf(b), "en", { numeric: true }))
     .map(([id, own]) => [
-      element("div", element("code", addressOf(id)), " ", deadIds.has(id) && badge("failed", "dead")),
+      element(
+        "div",
+        element("code", addressOf(id)),
+        " ",
+        deadIds.has(id) && badge("failed", "dead"),
+      ),
       workerRow(own, axis),
     ]);
-  const labels = axis.ticks.map((tick) => element("text", { x: axis.place(tick), y: 12 }, duration(tick)));
+  const labels = axis.ticks.map((tick) =>
+    element("text", { x: axis.place(tick), y: 12 }, duration(tick)),
+  );
   return [
     element("div.spread", element("h4.label", "Tasks by worker"), legend(attempts)),
     element("div.timeline", rows, element("div"), element("svg.axis", { height: 16 }, labels)),
@@ -68,7 +81,10 @@ function workerRow(spans, axis) {
         height: pixels,
         rx: 2,
       },
-      element("title", `${taskName(attempt)}${attempt.is_backup ? " (backup)" : ""}: ${attempt.state}, ${duration(end - start)}`),
+      element(
+        "title",
+        `${taskName(attempt)}${attempt.is_backup ? " (backup)" : ""}: ${attempt.state}, ${duration(end - start)}`,
+      ),
     );
   return element(
     "svg",

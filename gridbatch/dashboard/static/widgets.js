@@ -30,7 +30,9 @@ export function table(headings, rows) {
 export function sparkline(values, capacity, top) {
   top = Math.max(top, largest(values)) || 1;
   const left = capacity - values.length;
-  const points = values.map((value, at) => `${left + at},${(1 - value / top).toFixed(3)}`).join(" ");
+  const points = values
+    .map((value, at) => `${left + at},${(1 - value / top).toFixed(3)}`)
+    .join(" ");
   return element(
     "svg.sparkline.running",
     { viewBox: `0 0 ${capacity - 1} 1`, preserveAspectRatio: "none", "aria-hidden": true },

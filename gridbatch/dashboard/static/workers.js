@@ -23,13 +23,21 @@ export function workersSection({ status, storage }, history) {
   ].flat();
   const content = rows.length
     ? table(["Worker", "State", "Slots", "Memory", "Disk", "Sending", "Receiving", ">Holds"], rows)
-    : note("No worker has joined. Start one with ", element("code", "gridbatch node --role worker"), ".");
+    : note(
+        "No worker has joined. Start one with ",
+        element("code", "gridbatch node --role worker"),
+        ".",
+      );
   return [element("h2", "Workers"), element("div.card", content)];
 }
 
 function nameCell(worker) {
   const rack = worker.rack ? `, rack ${worker.rack}` : "";
-  return element("td", element("code.name", worker.address), element("div.muted", worker.id + rack));
+  return element(
+    "td",
+    element("code.name", worker.address),
+    element("div.muted", worker.id + rack),
+  );
 }
 
 function deadRow(worker, node) {

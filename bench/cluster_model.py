@@ -17,6 +17,8 @@ from gridbatch.model.tables import Chunk, Segment
 from gridbatch.model.units import GIB
 
 INCARNATION = "first"
+_MOST_STEPS_AT_ONCE = 20
+_ROUNDING_ERROR = 1e-6
 Resource = tuple[str, str | None]
 """A key of `Hardware.capacities`, and whose it is: a node's, or None for everyone's."""
 
@@ -152,20 +154,28 @@ class Simulation:
             _Phase(cost.output_bytes, (disk,)),
         ]
 
-    def _advance(self, seconds: float) -> None:
-        self._now += seconds
+    def _advance(self, step_seconds: float) -> None:
+        """Let a step pass, or several at once if no phase would end within them."""
         active = [attempt for attempt in self._attempts.values() if self._may_go_on(attempt)]
-        users = Counter(r for a in active if a.phases for r in a.phases[0].resources)
+        phases = [attempt.phases[0] for attempt in active if attempt.phases]
+        users = Counter(resource for phase in phases for resource in phase.resources)
+
+        def rate_of(phase: _Phase) -> float:
+            return min(self._capacities[r[0]] / (users[r] or 1) for r in phase.resources)
+
+        first_end = min((phase.remaining / rate_of(phase) for phase in phases), default=0)
+        seconds = min(max(first_end, step_seconds), _MOST_STEPS_AT_ONCE * step_seconds)
+        self._now += seconds
         for attempt in active:
             seconds_left = seconds
             while attempt.phases and seconds_left > 0 and self._may_go_on(attempt):
                 phase = attempt.phases[0]
-                rate = min(self._capacities[r[0]] / (users[r] or 1) for r in phase.resources)
+                rate = rate_of(phase)
                 progress = min(phase.remaining, seconds_left * rate)
                 if _is_fetch(phase):
                     self._bytes_moved += progress
                 phase.remaining -= progress
-                if phase.remaining:
+                if phase.remaining > _ROUNDING_ERROR:
                     break
                 seconds_left -= progress / rate
                 attempt.phases.popleft()

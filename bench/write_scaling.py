@@ -68,7 +68,7 @@ class Outcome:
 
 SHAPES = {
     Part.FEW: Shape(8, 100, (1, 2, 4, 8), (1, 3), seconds=8, least_share=0.9),
-    Part.PAPER: Shape(100, 8, (50,), (1, 3), seconds=20, least_share=0.85),
+    Part.PAPER: Shape(100, 5, (50,), (1, 3), seconds=20, least_share=0.85),
     Part.FAST: Shape(10, 250, (10,), (1,), seconds=5, least_share=None),
 }
 QUICK_SHAPES = {

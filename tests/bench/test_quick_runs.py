@@ -54,7 +54,7 @@ def test_writes_are_set_against_what_the_links_allow(run_quick):
     references = {name: number(cells[0][1]) for name, cells in run_quick("write_scaling").items()}
     assert references["2 to 3 at 100Mbit, replicas 1"] == 200
     assert references["2 to 3 at 100Mbit, replicas 3"] == 100
-    assert references["3 to 6 at 8Mbit, replicas 3"] == 16
+    assert references["3 to 6 at 5Mbit, replicas 3"] == 10
     assert references["the paper's total"] == 1700
 
 

@@ -38,6 +38,8 @@ class Work:
     query: Node | None = None
     end_query: Callable[[Flow], Draft] = results.deliver
     commit_id: str | None = None
+    holds_saved: bool = True
+    """The saved versions stay readable until the client leaves, so their files stay too."""
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ async def submit(
             stages=stages,
             result_stage=prepared.query_stage if work.end_query is results.deliver else None,
             commit_id=work.commit_id,
-            client_lease=session.lease_id,
+            client_lease=session.lease_id if work.holds_saved else None,
             is_detached=is_detached,
             batch_bytes=session.settings.batch_bytes,
         )

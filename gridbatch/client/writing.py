@@ -101,7 +101,8 @@ class WriterCore:
             return
         waiting = Stored(await commit_chunks(session, lease_id, target, self._schema, chunks))
         save = Save(waiting, self._name, SaveMode.APPEND, self._replicas)
-        await run(session, Work(f"append to {self._name}", [save], commit_id=commit_id))
+        work = Work(f"append to {self._name}", [save], commit_id=commit_id, holds_saved=False)
+        await run(session, work)
 
     def _fitted(self, data: Any) -> Iterator[pa.RecordBatch]:
         for batch in _batches_of(data, self._schema is None):

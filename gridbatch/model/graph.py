@@ -1,6 +1,5 @@
 """A job as the master sees it: stages of tasks, what each reads, and opaque code."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gridbatch.model.tables import TableVersion, Target
@@ -38,9 +37,6 @@ class StageInput:
 
     def part_for(self, task: int) -> int:
         return self.part + task if self.part_per_task else self.part
-
-    def producers_for(self, task: int, num_producers: int) -> Sequence[int]:
-        return range(num_producers) if self.producers is None else self.producers[task]
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ def _uses(code: CodeType, variable: str, allowed: frozenset[str]) -> frozenset[s
         return None
     instructions = [i for i in dis.get_instructions(code) if i.opname not in _DOES_NOTHING]
     fields: set[str] = set()
+    is_in_cell = variable in code.co_cellvars + code.co_freevars
     for position, instruction in enumerate(instructions):
         if instruction.opcode not in _NAMES_A_VARIABLE:
             continue
@@ -70,7 +71,8 @@ def _uses(code: CodeType, variable: str, allowed: frozenset[str]) -> frozenset[s
         )
         if variable in others:
             return None
-        if name != variable or instruction.opname == "LOAD_CLOSURE":
+        # These load the cell itself, for a nested function, whose code is read below.
+        if name != variable or (is_in_cell and instruction.opname in ("LOAD_CLOSURE", "LOAD_FAST")):
             continue
         if instruction.opname not in _LOADS and not instruction.opname.endswith("_LOAD_FAST"):
             return None

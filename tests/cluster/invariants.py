@@ -4,10 +4,9 @@
 def producers_of(task):
     stages = task.stage.job.stages
     return [
-        [
-            stages[source.stage].tasks[index]
-            for index in source.producers_for(task.index, len(stages[source.stage].tasks))
-        ]
+        list(stages[source.stage].tasks)
+        if source.producers is None
+        else [stages[source.stage].tasks[index] for index in source.producers[task.index]]
         for source in task.stage.plan.stage_inputs
     ]
 

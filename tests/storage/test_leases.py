@@ -1,7 +1,10 @@
 """Promise 10: what no table and no lease needs is collected, and nothing else is."""
 
+import glob
+
 import pytest
 
+import gridbatch
 from gridbatch.model.errors import TableNotFoundError
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Commit, SaveMode
@@ -102,3 +105,15 @@ async def test_files_that_are_no_segments_are_left_alone(rig):
     await rig.start_worker(0)
     await collection_has_run(rig)
     assert stranger.read_text() == "mine"
+
+
+async def test_promise_10_a_writer_that_stays_connected_holds_no_old_version(tmp_path):
+    async with gridbatch.connect(data_dir=tmp_path, slots=1) as grid:
+        await grid.from_records([{"id": 0}]).distribute("id", chunks=1).save("t")
+    async with gridbatch.connect(data_dir=tmp_path, slots=1) as grid:
+        for number in (1, 2):
+            async with grid.writer("t") as writer:
+                await writer.write([{"id": number}])
+        await grid.compact("t")
+        await eventually(lambda: len(glob.glob(f"{tmp_path}/**/*.parquet", recursive=True)) == 1)
+        assert await grid.table("t").count() == 3

@@ -1,7 +1,7 @@
 """gridbatch against its peers: `python -m bench.peers`.
 
 Each engine runs alone, in a process of its own, on two cores, and is started before the clock is.
-It is told the fields' types. A job's time is the best of three runs, or of as many as begin within
+It is told the fields' types. A job's time is the best of five runs, or of as many as begin within
 eight seconds. No engine caches a table or a result; all read files that the kernel has cached.
 The engines' answers must agree.
 """

@@ -4,6 +4,7 @@ An engine is a class `Engine` in the module `on_ENGINE`, with a method for each 
 A job returns its answer, or a function that fetches the answer once the clock has stopped.
 """
 
+import contextlib
 import hashlib
 import importlib
 import json
@@ -15,7 +16,7 @@ from typing import Any
 
 from bench.peers.inputs import Inputs
 
-_MOST_RUNS = 3
+_MOST_RUNS = 5
 _NO_RERUN_AFTER_SECONDS = 8
 
 
@@ -23,7 +24,16 @@ def result_path(folder: Path, engine: str) -> Path:
     return folder / f"{engine}.json"
 
 
-def _measure(job: Callable[[], Any]) -> dict[str, Any]:
+def _warm(folder: Path) -> None:
+    """Have the kernel cache the inputs and stored tables, whatever it has dropped since."""
+    for path in folder.rglob("*"):
+        with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
+            while file.read(2**20):
+                pass
+
+
+def _measure(job: Callable[[], Any], folder: Path) -> dict[str, Any]:
+    _warm(folder)
     seconds: list[float] = []
     while len(seconds) < _MOST_RUNS and sum(seconds) < _NO_RERUN_AFTER_SECONDS:
         began = time.perf_counter()
@@ -43,7 +53,11 @@ def main(name: str, folder: str, *jobs: str) -> None:
     engine = importlib.import_module(f"bench.peers.on_{name}").Engine(inputs, Path(folder, name))
     try:
         assert engine.tiny() == 3
-        results = {job: _measure(getattr(engine, job)) for job in jobs if hasattr(engine, job)}
+        results = {
+            job: _measure(getattr(engine, job), inputs.folder)
+            for job in jobs
+            if hasattr(engine, job)
+        }
     finally:
         engine.stop()
     result_path(inputs.folder, name).write_text(json.dumps(results))

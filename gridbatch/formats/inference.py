@@ -6,6 +6,7 @@ set of forms in it. So the type is the same however the input is cut up.
 
 import enum
 import functools
+import math
 import re
 
 import numpy as np
@@ -101,7 +102,7 @@ def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
     # A cast that fails is slow, and most text shows itself at once.
     if len(cells) > _TRIAL_VALUES and is_text_for_good(forms_of(cells[:_TRIAL_VALUES], spelling)):
         return Form.TEXT
-    if spelling.date_format is None and are_short_counts(cells):
+    if spelling.date_format is None and are_counts(cells, _SAFE_DIGITS):
         return Form.INTEGER
     values = spelling.values(cells).drop_null()
     if not len(values):
@@ -120,22 +121,28 @@ def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
         return Form.TEXT
 
 
-def are_short_counts(cells: pa.Array) -> bool:
-    """The commonest numbers, told without a pattern: a few digits with no zero in front."""
+def are_counts(cells: pa.Array, most_digits: float = math.inf) -> bool:
+    """The commonest numbers, told without a pattern: digits with no zero in front."""
     if not len(cells) or cells.null_count or not all_of(pc.ascii_is_decimal(cells)):
         return False
     offsets = value_offsets(cells)
     lengths = np.diff(offsets)
     first_digits = np.frombuffer(cells.buffers()[2], np.uint8)[offsets[:-1]]
     has_leading_zero = (first_digits == ord("0")) & (lengths > 1)
-    return bool(lengths.max() <= _SAFE_DIGITS and not has_leading_zero.any())
+    return bool(lengths.max() <= most_digits and not has_leading_zero.any())
+
+
+def are_short_figures(plain: pa.Array, characters: bytes) -> bool:
+    """Any of these that Arrow can parse as a float is a number that a float holds."""
+    longest = np.diff(value_offsets(plain)).max()
+    return bool(longest <= _SAFE_DIGITS) and not characters.translate(None, b"0123456789.-")
 
 
 def _are_short_decimals(plain: pa.Array, characters: bytes) -> bool:
-    """Likewise for fractions, where Arrow's parser is much quicker than a pattern."""
-    offsets = value_offsets(plain) - value_offsets(plain)[0]
-    if characters.translate(None, b"0123456789.-") or np.diff(offsets).max() > _SAFE_DIGITS:
+    """Like `are_counts` for fractions, where Arrow's parser is much quicker than a pattern."""
+    if not are_short_figures(plain, characters):
         return False
+    offsets = value_offsets(plain) - value_offsets(plain)[0]
     plain.cast(pa.float64())  # It refuses the likes of `1.2.3`, which are text.
     codes = np.frombuffer(characters, np.uint8)
     firsts = offsets[:-1] + (codes[offsets[:-1]] == ord("-"))
@@ -163,7 +170,7 @@ def _time_forms(values: pa.Array) -> Form:
 def _number_forms(values: pa.Array, spelling: Spelling) -> Form:
     plain = spelling.plain_numbers(values)
     characters = bytes_of(plain)
-    if b"." not in characters and all_of(matching(plain, _INTEGER)):
+    if b"." not in characters and (are_counts(plain) or all_of(matching(plain, _INTEGER))):
         return _integer_forms(plain) | _mark_forms(values, spelling)
     if _are_short_decimals(plain, characters):
         return Form.FLOAT | _mark_forms(values, spelling)

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.formats.inference import NON_FINITE, are_short_counts, survive_as_floats
+from gridbatch.formats.inference import NON_FINITE, are_counts, are_short_figures, survive_as_floats
 from gridbatch.formats.json_shapes import convert_raw
 from gridbatch.formats.reader import ReadSettings, batch_of, without_rows
 from gridbatch.formats.rendering import BINARY_PREFIX
-from gridbatch.formats.spelling import EXPONENT, INTEGER, Spelling, all_of, matching
+from gridbatch.formats.spelling import EXPONENT, INTEGER, Spelling, all_of, bytes_of, matching
 from gridbatch.ops.widening import is_bytes, is_text
 
 MISFIT_ERRORS = (ValueError, RecursionError, pa.ArrowNotImplementedError, pa.ArrowTypeError)
@@ -29,7 +29,7 @@ def parse_inferred(cells: pa.Array, target: pa.DataType, spelling: Spelling) -> 
     """Inference has seen every value, so nothing is checked again."""
     if target == pa.string():
         return cells
-    if target == pa.int64() and are_short_counts(cells):
+    if target == pa.int64() and are_counts(cells):
         return cells.cast(target)
     values = spelling.values(cells)
     if pa.types.is_temporal(target):
@@ -57,7 +57,7 @@ def parse_declared(
         )
     if is_bytes(target):
         return pa.array([_unhex(cell) for cell in cells.to_pylist()], target)
-    if pa.types.is_integer(target) and are_short_counts(cells):
+    if pa.types.is_integer(target) and are_counts(cells):
         return cells.cast(target)
     values = spelling.values(cells)
     if values.null_count == len(values):
@@ -118,11 +118,14 @@ def _parse_times(values: pa.Array, target: pa.DataType) -> pa.Array:
     # Zeros that say nothing would be refused by a coarser type.
     if pa.types.is_date(target):
         return pc.replace_substring_regex(values, r"[ T]00:00(:00(\.0+)?)?$", "").cast(target)
-    trimmed = pc.replace_substring_regex(values, r"(?:(\.\d*[1-9])|\.)0+($|[-+Z])", r"\1\2")
-    return trimmed.cast(target)
+    if b"." in bytes_of(values):
+        values = pc.replace_substring_regex(values, r"(?:(\.\d*[1-9])|\.)0+($|[-+Z])", r"\1\2")
+    return values.cast(target)
 
 
 def _parse_numbers(plain: pa.Array, target: pa.DataType) -> pa.Array:
+    if target == pa.float64() and are_short_figures(plain, bytes_of(plain)):
+        return plain.cast(target)
     is_integer = matching(plain, INTEGER)
     if pa.types.is_integer(target) and all_of(is_integer):
         return pc.ascii_ltrim(plain, "+").cast(target)

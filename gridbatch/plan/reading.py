@@ -101,7 +101,9 @@ def read(
     Splits depend on the input alone, so that the result is the same on any cluster. They are
     small enough to keep the slots busy, unless they will be stored as chunks just as they are.
     """
-    split_bytes = min(PLAIN_CHUNK_BYTES, max(_MIN_SPLIT_BYTES, source.num_bytes // _SPLITS_WANTED))
+    split_bytes = min(
+        PLAIN_CHUNK_BYTES, max(_MIN_SPLIT_BYTES, -(-source.num_bytes // _SPLITS_WANTED))
+    )
     splits = source.splits(PLAIN_CHUNK_BYTES if fills_chunks else split_bytes)
     records = Flow(
         lambda d: partial(_read_typed, source, splits, d.fields),

@@ -146,10 +146,28 @@ def _read_groups(file: CheckedFile, names: list[str], batch_bytes: int) -> Itera
     leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in wanted]
     positions = [at for at, name in enumerate(reader.schema_arrow.names) if name in wanted]
     footer = reader.metadata
-    for group, sizes in enumerate(json.loads(footer.metadata[_DECODED_BYTES_KEY])):
-        num_batches = max(round(sum(sizes[at] for at in positions) / batch_bytes), 1)
-        batch_rows = -(-footer.row_group(group).num_rows // num_batches)
-        yield from reader.iter_batches(batch_rows, [group], leaves, use_threads=False)
+    decoded_bytes = json.loads(footer.metadata[_DECODED_BYTES_KEY])
+    wanted_bytes = [sum(sizes[at] for at in positions) for sizes in decoded_bytes]
+    for groups in _runs_of_groups(wanted_bytes, batch_bytes):
+        num_batches = max(round(sum(wanted_bytes[group] for group in groups) / batch_bytes), 1)
+        num_rows = sum(footer.row_group(group).num_rows for group in groups)
+        yield from reader.iter_batches(
+            -(-num_rows // num_batches), groups, leaves, use_threads=False
+        )
+
+
+def _runs_of_groups(group_bytes: Sequence[int], batch_bytes: int) -> Iterator[list[int]]:
+    """Small row groups are decoded into one batch together, which saves joining them later."""
+    run: list[int] = []
+    run_bytes = 0
+    for group, num_bytes in enumerate(group_bytes):
+        if run and run_bytes + num_bytes > batch_bytes:
+            yield run
+            run, run_bytes = [], 0
+        run.append(group)
+        run_bytes += num_bytes
+    if run:
+        yield run
 
 
 def _rows_without_fields(num_records: int, batch_bytes: int) -> Iterator[pa.RecordBatch]:

@@ -12,6 +12,7 @@ import gridbatch
 from gridbatch.cli import status
 from tests.cli.support import eventually
 from tests.client.support import local_cluster, numbers
+from tests.storage.support import segments_of
 
 
 def test_status_lists_the_live_workers(run, grid):
@@ -70,13 +71,9 @@ def test_jobs_says_why_one_failed(run, grid):
 
 
 def test_promise_6_fsck_fails_on_damage_and_has_it_repaired(run, grid, shared_cluster):
-    def replicas():
-        return set(Path(shared_cluster.data_dir).glob("worker-0/**/*.parquet"))
-
-    before = replicas()
-    numbers(grid, 100).save("t")
+    (segment,) = segments_of(numbers(grid, 100).save("t")._node.table)
     assert run("fsck --json").json["is_healthy"]
-    (replica,) = replicas() - before
+    (replica,) = Path(shared_cluster.data_dir).glob(f"worker-0/**/{segment.id}.parquet")
     replica.write_bytes(replica.read_bytes()[::-1])
     assert "chunk 0 of table 't'" in run("fsck", status=1).out
     assert run("fsck").out.endswith("healthy.\n")

@@ -141,7 +141,7 @@ def test_an_unknown_field_is_named_with_the_likely_one(grid, step):
         (lambda t: t.join(t).count(), "name the key with on="),
         (lambda t: t.join(t, on="id", how="outer"), "how must be one of"),
         (lambda t: t.join(t, on="id", batch=True), "there is none"),
-        (lambda t: t.join("t"), "expected a table"),
+        (lambda t: t.join("t"), "expected a gridbatch table"),
         (lambda t: t.map(dict, batched=True), "no option 'batched'"),
         (lambda t: t.neighbor(0, max), "k must be"),
         (lambda t: t.filter("id > 1"), "give a function"),

@@ -10,6 +10,7 @@ from pathlib import Path
 from gridbatch.client.background import Background
 from gridbatch.client.settings import Settings
 from gridbatch.cluster.embedded import EmbeddedCluster
+from gridbatch.cluster.machine import keep_freed_buffers
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.model.errors import GridBatchError, UsageError
 from gridbatch.model.reports import JobReport
@@ -62,6 +63,7 @@ class Session:
         return self._background
 
     async def open(self) -> None:
+        keep_freed_buffers()
         settings, resources = self.settings, self._resources
         scratch = tempfile.TemporaryDirectory(prefix="gridbatch-", ignore_cleanup_errors=True)
         self.scratch_dir = Path(resources.enter_context(scratch))

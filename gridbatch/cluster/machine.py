@@ -7,9 +7,10 @@ import resource
 import sys
 from pathlib import Path
 
-from gridbatch.model.units import KIB
+from gridbatch.model.units import KIB, MIB
 
 _MEMORY_SHARE = 0.5
+_KEPT_BUFFER_BYTES = 8 * MIB
 
 
 def usable_cores() -> int:
@@ -31,6 +32,14 @@ def resident_bytes(pid: int) -> int:
         return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
     except OSError:  # It has ended, or this is not Linux.
         return 0
+
+
+def keep_freed_buffers() -> None:
+    """Stop glibc from returning each network buffer to the kernel, only to fault it in again.
+
+    Once it has freed one block this large, it keeps up to twice as much for reuse.
+    """
+    bytes(_KEPT_BUFFER_BYTES)
 
 
 def reset_peak_memory() -> None:

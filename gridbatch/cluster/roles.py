@@ -12,6 +12,7 @@ from pathlib import Path
 
 import uvloop
 
+from gridbatch.cluster.machine import keep_freed_buffers
 from gridbatch.cluster.master import Master
 from gridbatch.cluster.node_options import NodeOptions, Role
 from gridbatch.cluster.worker import Worker
@@ -114,6 +115,7 @@ def run_node(
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # macOS refuses its own "unlimited".
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    keep_freed_buffers()
     run_until_signalled(serve)
 
 

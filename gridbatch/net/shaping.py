@@ -8,7 +8,7 @@ from gridbatch.model.units import KIB
 from gridbatch.net.addresses import split_address
 
 BURST_SECONDS = 0.02
-_TURN_BYTES = 64 * KIB
+_MIN_TURN_BYTES = 64 * KIB
 
 
 class TokenBucket:
@@ -17,6 +17,8 @@ class TokenBucket:
     def __init__(self, bytes_per_second: float) -> None:
         self._bytes_per_second = bytes_per_second
         self._paid_at = float("-inf")
+        self.turn_bytes = max(_MIN_TURN_BYTES, int(bytes_per_second * BURST_SECONDS))
+        """What a stream takes at once. Each turn costs a timer, so a fast link has large ones."""
 
     def charge(self, num_bytes: int, now: float) -> float:
         """Take the bytes, and return the seconds until those taken before them are paid for."""
@@ -58,7 +60,7 @@ class Lane:
 
     async def pace(self, num_bytes: int) -> None:
         """Wait until bulk traffic may pass, in short turns so that streams share the link."""
-        step_bytes = _TURN_BYTES if self._buckets else num_bytes
+        step_bytes = min((bucket.turn_bytes for bucket in self._buckets), default=num_bytes)
         for offset in range(0, num_bytes, step_bytes):
             turn_bytes = min(step_bytes, num_bytes - offset)
             for bucket in self._buckets:

@@ -21,7 +21,7 @@ from gridbatch.storage.parquet_types import reinterpret, stored_field
 ROW_GROUP_BYTES = 4 * MIB
 """Decoded. It bounds what a reader holds, however well the records compress."""
 _PAGE_BYTES = 64 * KIB
-_WRITE_BUFFER_BYTES = 256 * KIB
+_WRITE_BUFFER_BYTES = MIB
 _SAMPLE_ROWS = 1024
 _MIN_REPEATS_FOR_DICTIONARY = 8
 _DECODED_BYTES_KEY = b"gridbatch.decoded_bytes"

@@ -27,7 +27,7 @@ from gridbatch.storage.replica_store import remove_pair
 
 IDLE_SECONDS = 10.0
 """How long a data node may be silent in a transfer before another is tried."""
-_EARLY_SYNC_BYTES = 8 * MIB
+_EARLY_SYNC_BYTES = 16 * MIB
 
 Pieces = AsyncIterator[tuple[Piece, bytes | memoryview]]
 OnPiece = Callable[[Piece, bytes], Awaitable[None]]

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Chunk, Segment, Target
-from gridbatch.model.units import KIB
+from gridbatch.model.units import KIB, MIB
 from gridbatch.ops.batching import rebatch
 from gridbatch.storage.chain import replicate
 from gridbatch.storage.checksums import BLOCK_BYTES
@@ -24,9 +24,9 @@ from gridbatch.storage.replica_store import remove_pair
 from gridbatch.storage.segment import ROW_GROUP_BYTES, SegmentWriter
 from gridbatch.storage.transfer import Pieces, piece_of
 
-_MAX_UNACKNOWLEDGED_SEGMENTS = 3
-_PIECE_SECONDS = 0.02
-_MIN_PIECE_BYTES, _MAX_PIECE_BYTES = 64 * KIB, 512 * KIB
+_MAX_UNACKNOWLEDGED_SEGMENTS = 2
+_PIECE_SECONDS = 0.03
+_MIN_PIECE_BYTES, _MAX_PIECE_BYTES = 64 * KIB, MIB
 
 T = TypeVar("T")
 
@@ -67,7 +67,8 @@ class _Upload:
                     self._has_grown.clear()
                     await self._has_grown.wait()
                     continue
-                data = await asyncio.to_thread(os.pread, source.fileno(), self._piece_bytes, offset)
+                # It was only just written, so reading it costs less than a hop to a thread.
+                data = os.pread(source.fileno(), self._piece_bytes, offset)
                 total_bytes = None if self.num_records is None else self._ready_bytes
                 yield piece_of(file.digests, offset, len(data), total_bytes), data
                 offset += len(data)

@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import importlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -26,10 +27,11 @@ def result_path(folder: Path, engine: str) -> Path:
 
 def _warm(folder: Path) -> None:
     """Have the kernel cache the inputs and stored tables, whatever it has dropped since."""
-    for path in folder.rglob("*"):
-        with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
-            while file.read(2**20):
-                pass
+    for parent, _, names in os.walk(folder):  # Scratch files may vanish meanwhile.
+        for name in names:
+            with contextlib.suppress(OSError), Path(parent, name).open("rb", buffering=0) as file:
+                while file.read(2**20):
+                    pass
 
 
 def _measure(job: Callable[[], Any], folder: Path) -> dict[str, Any]:

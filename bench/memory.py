@@ -7,7 +7,8 @@ chunk of scans, first 100 MB of them as CSV and then 1 GB, with functions that t
 It then joins a key that has 10,000 records a side, and groups and joins a key of twice its memory.
 Memory is read from outside, in Linux's /proc: the resident high-water marks of the worker and its
 executor are reset before each job and summed after it, which can only overstate their joint peak.
-The limit is `--memory` plus 150 MiB a process, and the time may grow twelvefold.
+The limit is `--memory` plus 150 MiB a process, and the time may grow twelvefold. Join and
+Neighbor are short, so they run three times, and give their best time and their worst peak.
 """
 
 import asyncio
@@ -41,6 +42,7 @@ SIZE_FACTOR = 10
 MOST_TIME_FACTOR = 12
 PAYLOAD_BYTES = KIB
 SAMPLE_SECONDS = 0.02
+QUERY_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,10 @@ class Gauge:
         answer, seconds = running.result()
         expect(name, answer, wanted)
         limit_bytes = MEMORY_BYTES + ALLOWANCE_PER_PROCESS_BYTES * len(peaks)
-        self.usages[name] = Usage(seconds, peaks.total(), limit_bytes)
+        earlier = self.usages.get(name, Usage(seconds, 0, limit_bytes))
+        self.usages[name] = Usage(
+            min(seconds, earlier.seconds), max(peaks.total(), earlier.peak_bytes), limit_bytes
+        )
 
     def _pids(self) -> list[int]:
         return [self._worker.pid, *(child.pid for child in self._worker.children(recursive=True))]
@@ -106,24 +111,22 @@ async def run_operators(grid: gridbatch.Grid, gauge: Gauge, num_bytes: int) -> l
     entries = await append(grid, "entries", manifest_batches(num_records))
     await index_in_one_chunk(entries, "barcode", "manifest")
     scans, manifest = grid.table("scans"), grid.table("manifest")
-    jobs = {
-        "Distribute to one chunk": (index_in_one_chunk(plain, "barcode", "scans"), num_records),
-        "Distribute from one chunk": (index_in_one_chunk(scans, "order_id", "orders"), num_records),
-        "Join": (
-            count_collected(scans.join(manifest, misplaced, batch=True)),
-            count_misplaced(num_records),
-        ),
-        "Neighbor": (
-            count_collected(scans.neighbor(2, repeated, batch=True)),
-            count_repeats(num_records),
-        ),
-    }
-    names = [f"{operator}, {num_bytes // MB:,} MB" for operator in jobs]
-    for name, (job, wanted) in zip(names, jobs.values(), strict=True):
-        await gauge.measure(name, job, wanted)
+    size = f"{num_bytes // MB:,} MB"
+    for operator, table, key, name in (
+        ("Distribute to one chunk", plain, "barcode", "scans"),
+        ("Distribute from one chunk", scans, "order_id", "orders"),
+    ):
+        await gauge.measure(
+            f"{operator}, {size}", index_in_one_chunk(table, key, name), num_records
+        )
+    for operator, table, wanted in QUERY_RUNS * (
+        ("Join", scans.join(manifest, misplaced, batch=True), count_misplaced(num_records)),
+        ("Neighbor", scans.neighbor(2, repeated, batch=True), count_repeats(num_records)),
+    ):
+        await gauge.measure(f"{operator}, {size}", count_collected(table), wanted)
     for table in await grid.tables():
         await grid.drop(table)
-    return names
+    return [name for name in gauge.usages if name.endswith(f", {size}")]
 
 
 async def run_hot_key(grid: gridbatch.Grid, gauge: Gauge, per_side: int) -> None:

@@ -1,5 +1,6 @@
 """The real scheduler's own speed and memory, with tasks that end as soon as they are started."""
 
+import statistics
 import time
 import tracemalloc
 from collections import deque
@@ -13,6 +14,7 @@ from gridbatch.model.tables import PLAIN_CHUNK_BYTES, TableVersion
 from gridbatch.model.units import MIB
 
 LEAST_DECISIONS_PER_SECOND = 10_000
+RUNS = 3
 SIZE_FACTOR = 4
 MOST_MEMORY_FACTOR = 5
 """Four times the tasks and chunks is 4 times their sum, and 16 times their product."""
@@ -60,7 +62,10 @@ def measure_scheduler(nodes: int) -> list[Ratio]:
     ratios = [
         Ratio(
             f"{nodes:,} nodes, {map_tasks:,} map tasks x {chunks:,} chunks",
-            decisions_per_second(nodes, shuffle_graph(nodes, map_tasks, chunks)),
+            statistics.median(
+                decisions_per_second(nodes, shuffle_graph(nodes, map_tasks, chunks))
+                for _ in range(RUNS)
+            ),
             LEAST_DECISIONS_PER_SECOND,
             "tasks/s",
             at_least=1,

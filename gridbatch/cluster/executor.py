@@ -68,4 +68,6 @@ def _serve(channel: socket.socket) -> None:
             if resident_bytes(os.getpid()) > collected_at_bytes + _GARBAGE_BYTES:
                 gc.collect()
                 collected_at_bytes = resident_bytes(os.getpid())
-        pa.default_memory_pool().release_unused()
+        # Pages that the next task can reuse are kept, unless they might crowd it.
+        if message.run is None or resident_bytes(os.getpid()) > message.run.memory_bytes // 2:
+            pa.default_memory_pool().release_unused()

@@ -25,6 +25,11 @@ def record_sizes(batch: pa.RecordBatch) -> Numbers:
     return _total_sizes(batch.columns, batch.num_rows)
 
 
+def record_size_bound(batch: pa.RecordBatch) -> int:
+    """A size that none of `record_sizes` exceeds, and that is quicker to find."""
+    return sum(int(np.max(_value_sizes(column))) for column in batch.columns if len(column))
+
+
 def _total_sizes(arrays: Sequence[pa.Array], length: int) -> Numbers:
     sizes = np.zeros(length, np.int64)
     for array in arrays if length else ():

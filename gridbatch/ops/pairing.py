@@ -1,11 +1,12 @@
 """Turning ranges of matching rows into aligned batches of bounded size."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.ops.batching import MAX_BATCH_BYTES, gather, record_sizes
+from gridbatch.ops.batching import MAX_BATCH_BYTES, gather, record_size_bound, record_sizes
 from gridbatch.ops.buffers import Numbers, as_arrow
 from gridbatch.ops.stream import Aligned
 
@@ -19,10 +20,14 @@ class Side:
 
     def __init__(self, batch: pa.RecordBatch) -> None:
         self.batch = batch
-        # The last size, which MISSING indexes, is that of the nulls that stand in for a record.
-        missing = gather(batch, np.array([MISSING]))
-        self.sizes = np.append(record_sizes(batch), record_sizes(missing))
-        self.widest_bytes, self.usual_bytes = int(self.sizes.max()), int(self.sizes.mean())
+        self._missing = gather(batch, np.array([MISSING]))
+        self.widest_bytes = max(map(record_size_bound, (batch, self._missing)))
+        self.usual_bytes = (batch.nbytes + self._missing.nbytes) // (batch.num_rows + 1)
+
+    @functools.cached_property
+    def sizes(self) -> Numbers:
+        """The last, which MISSING indexes, is that of the nulls that stand in for a record."""
+        return np.append(record_sizes(self.batch), record_sizes(self._missing))
 
 
 def pair_up(

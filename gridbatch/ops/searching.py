@@ -18,49 +18,65 @@ def locate(
     One word that sums up each key narrows the search, nearly always to one candidate or none.
     Comparing whole keys then settles it.
     """
-    found = np.zeros(needles.num_rows, np.bool_)
-    if not haystack.num_rows or needles.num_rows * _FEW_NEEDLES_RATIO < haystack.num_rows:
-        low, high = np.zeros(len(found), np.int64), np.full(len(found), haystack.num_rows)
+    count = needles.num_rows
+    if not haystack.num_rows:
+        return np.zeros(count, np.int64), np.zeros(count, np.bool_)
+    if count * _FEW_NEEDLES_RATIO < haystack.num_rows:
+        everywhere = np.zeros(count, np.int64), np.full(count, haystack.num_rows)
+        return _bisect(haystack, needles, *everywhere)
+
+    summaries, is_exact = _summarize(haystack, needles, needles_sorted)
+    sought, known = summaries[:count], summaries[count:]
+    if needles_sorted:
+        # A stable sort merges two sorted runs in one pass, and leaves a needle before its equals.
+        places = np.flatnonzero(np.argsort(summaries, kind="stable") < count) - np.arange(count)
     else:
-        summaries, is_exact = _summarize(haystack, needles, needles_sorted)
-        known, sought = summaries[: haystack.num_rows], summaries[haystack.num_rows :]
-        low = np.searchsorted(known, sought)
-        has_candidate = known.take(low, mode="clip") == sought
-        if is_exact:
-            return low, has_candidate
-        high = low + has_candidate
-        crowded = np.flatnonzero(has_candidate & (known.take(high, mode="clip") == sought))
-        high[crowded] = np.searchsorted(known, sought[crowded], "right")
+        places = np.searchsorted(known, sought)
+    found = known.take(places, mode="clip") == sought
+    if is_exact:
+        return places, found
 
     # The first candidate is nearly always the match, so it is tried before any search.
-    rows = np.flatnonzero(low < high)
-    found[rows] = haystack.take(low[rows]).equals(needles.take(rows))
-    rows = np.flatnonzero((low < high) & ~found)
-    floor, ceiling = low[rows], high[rows]
+    if found.all():
+        rows = np.flatnonzero(~haystack.take(places).equals(needles))
+    else:
+        rows = np.flatnonzero(found)
+        rows = rows[~haystack.take(places[rows]).equals(needles.take(rows))]
+    ends = np.searchsorted(known, sought[rows], "right")
+    places[rows], found[rows] = _bisect(haystack, needles.take(rows), places[rows], ends)
+    return places, found
+
+
+def _bisect(
+    haystack: SortKeys, needles: SortKeys, floor: Numbers, ceiling: Numbers
+) -> tuple[Numbers, Flags]:
+    """`locate` by comparing whole keys, each needle within a non-empty range of its own."""
+    places, found = np.empty(needles.num_rows, np.int64), np.zeros(needles.num_rows, np.bool_)
+    rows = np.arange(needles.num_rows)
     while len(rows):
         middle = (floor + ceiling - 1) >> 1
-        probes, sought_keys = haystack.take(middle), needles.take(rows)
-        found[rows[probes.equals(sought_keys)]] = True
-        is_beyond = probes.precedes(sought_keys)
+        probes, sought = haystack.take(middle), needles.take(rows)
+        found[rows[probes.equals(sought)]] = True
+        is_beyond = probes.precedes(sought)
         floor = np.where(is_beyond, middle + 1, floor)
         ceiling = np.where(is_beyond, ceiling, middle)
-        low[rows] = floor
+        places[rows] = floor
         unsettled = np.flatnonzero(floor < ceiling)
         rows, floor, ceiling = rows[unsettled], floor[unsettled], ceiling[unsettled]
-    return low, found
+    return places, found
 
 
 def _summarize(haystack: SortKeys, needles: SortKeys, needles_sorted: bool) -> tuple[Numbers, bool]:
-    """A word for each key of both that never contradicts their order, and whether it says all."""
-    both = SortKeys.concatenate([haystack, needles])
-    ends = np.array([0, haystack.num_rows - 1, haystack.num_rows, both.num_rows - 1])
+    """Words that never contradict the keys' order, the needles' first, and whether they say all."""
+    both = SortKeys.concatenate([needles, haystack])
+    ends = np.array([0, needles.num_rows - 1, needles.num_rows, both.num_rows - 1])
     readers = word_readers(both, ends if needles_sorted else None)
     first = next(readers, None)
     if first is None:
         return np.zeros(both.num_rows, np.uint64), True
     summaries = first(None)
     for read in readers:
-        known = summaries[: haystack.num_rows]
+        known = summaries[needles.num_rows :]
         if np.count_nonzero(known[1:] == known[:-1]) < _TOLERABLE_TIE_SHARE * (len(known) - 1):
             return summaries, False
         summaries, used_bits = squeeze(summaries, varying_bits(summaries))

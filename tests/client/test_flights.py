@@ -23,7 +23,7 @@ def ask(flights_dir):
             database.execute(f"create table {name} as from read_csv(?, nullstr='NA')", [path])
         # In a text column, gridbatch keeps NA as it was written.
         database.execute("update flights set tailnum = 'NA' where tailnum is null")
-        yield lambda query: database.execute(query).to_arrow_table().to_pylist()
+        yield lambda query: database.sql(query).to_arrow_table().to_pylist()
 
 
 def test_stored_tables_join_in_place(embedded_grid, tables):

@@ -4,9 +4,6 @@ import pytest
 
 from tests.docs.pages import PAGES, ROOT, name_of, prose
 
-# It is written after the benchmarks have run.
-MAY_BE_ABSENT = ROOT / "docs/performance.md"
-
 
 def links(page):
     """Each relative link's file and heading."""
@@ -26,7 +23,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
     broken = [
         f"{name_of(path)}#{anchor}"
         for path, anchor in links(page)
-        if not (path.exists() or path == MAY_BE_ABSENT) or (anchor and anchor not in anchors(path))
+        if not path.exists() or (anchor and anchor not in anchors(path))
     ]
     assert broken == []
 

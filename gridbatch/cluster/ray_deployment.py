@@ -46,9 +46,21 @@ async def running_on_ray(
         stack.push_async_callback(workers.stop)
         first_workers = [workers.place(place) for place in workers.vacancies()]
         address = await master.start(start_seconds, namenode=await namenode.start(start_seconds))
-        await gather_all([worker.start(start_seconds, master=address) for worker in first_workers])
+        await gather_all(
+            [_start_worker(worker, start_seconds, address) for worker in first_workers]
+        )
         workers.follow(address)
         yield address
+
+
+async def _start_worker(worker: PlacedNode, start_seconds: float, master_address: str) -> None:
+    try:
+        await worker.start(start_seconds, master=master_address)
+    except GridBatchError:
+        # Ray lists a node that has died as alive until it has missed some heartbeats.
+        if any(node.id == worker.place.id for node in _live_ray_nodes()):
+            raise
+        log.warning("Starting without the %s, since that node is gone.", worker)
 
 
 class _Workers:

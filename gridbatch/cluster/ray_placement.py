@@ -31,7 +31,7 @@ class PlacedNode:
     ) -> None:
         self.options = dataclasses.replace(options, listen=join_address(place.host, 0))
         self._serving: concurrent.futures.Future[None] | None = None
-        self._place, self._share, self._credentials = place, share, credentials
+        self.place, self._share, self._credentials = place, share, credentials
         self._actor = (
             ray.remote(NodeActor)
             .options(
@@ -44,7 +44,7 @@ class PlacedNode:
         )
 
     def __str__(self) -> str:
-        return f"{self.options.role} on {self._place}"
+        return f"{self.options.role} on {self.place}"
 
     async def start(self, timeout_seconds: float, **changes: Any) -> str:
         """Return the node's address once it has joined. It keeps that address when restarted."""

@@ -122,4 +122,6 @@ def _fold(folder: Folder, source: Step, function: UserFunction, keys: Names, tas
 def _finish(source: Step, function: UserFunction, task: Task) -> Emission:
     partials = source(task)
     emitted = recurse_ops.finish(function, partials, task.workspace)
-    return Emission(emitted, recurse_ops.input_schema(partials.schema))
+    # An input of unknown schema has only the fields that earlier steps happened to name.
+    default_schema = None if task.accepts_any_field else recurse_ops.input_schema(partials.schema)
+    return Emission(emitted, default_schema)

@@ -76,7 +76,8 @@ def some_keys(random):
 
 
 def function_options(random, table):
-    return {"schema": table.collect().schema} if random.random() < 0.5 else {}
+    schema = table.collect().schema  # An empty table's may be unknown, or known in part.
+    return {"schema": schema} if random.random() < 0.5 and set(schema.names) == {*FIELDS} else {}
 
 
 def mix(first, second):
@@ -95,7 +96,7 @@ def distribute(random, table, records, other):
 
 
 def copies(random, table, records, other):
-    step = table.distribute("b", chunks=3, partition=lambda b: [0, 2] if b == 1 else b or 0)
+    step = table.distribute("b", chunks=3, partition=lambda b: [0, 2] if b == 1 else (b or 0) % 3)
     return Step("copies", step, records + [record for record in records if record["b"] == 1])
 
 

@@ -72,6 +72,8 @@ def test_empty_output_of_unknown_schema_accepts_any_field(grid):
     assert sorted(column(numbers(grid, 2).join(nothing, on="id", how="left"), "id")) == [0, 1]
     assert rows(nothing.filter(field("x") > 1).union(numbers(grid, 1))) == [{"id": 0}]
     assert nothing.save("t").group("k", lambda key, records: key).count() == 0
+    assert nothing.recurse(lambda a, b: a, by="k").select("z").count() == 0
+    assert nothing.sort("x").recurse(lambda a, b: a).select("z").count() == 0
     assert grid.from_records([]).duplicates("k").count() == 0
 
 

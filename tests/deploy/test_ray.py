@@ -145,6 +145,14 @@ class TestOnThreeNodes:
         assert "Joined the master" in written  # The nodes' logs are among them.
         assert token not in written + caplog.text + "".join(capfd.readouterr())
 
+    async def test_a_ray_node_that_has_just_died_does_not_stop_a_start(self, ray_nodes, tmp_path):
+        ray_nodes.remove_node(add_ray_node(ray_nodes), allow_graceful=False)
+        async with (
+            gridbatch.RayCluster(ray_address=ray_nodes.address, data_dir=tmp_path) as cluster,
+            gridbatch.connect(cluster.address) as grid,
+        ):
+            assert len((await grid.status()).workers) == 3
+
     async def test_what_stops_a_start_is_named_and_nothing_is_left(self, ray_nodes, tmp_path):
         import ray
 

@@ -99,13 +99,14 @@ def _union_draft(flow: Flow) -> Draft:
         fields = draft.wanted[0]
         if fields is not None and flow.fields is not None:
             fields = fields.intersection(flow.fields)
-        return partial(_write_for_union, flow.build(Demand(reads, fields)), fields)
+        records = flow.build(Demand(reads, fields))
+        return partial(_write_for_union, records, fields, flow.fields is not None)
 
     draft = flow.draft(make_sink, num_parts=2)
     return draft
 
 
-def _write_for_union(source: Step, fields: Fields, task: Task) -> None:
+def _write_for_union(source: Step, fields: Fields, has_known_names: bool, task: Task) -> None:
     stream = prune(source(task), fields)
     writer = RawWriter(task, 0, fields)
     has_records = False
@@ -114,6 +115,8 @@ def _write_for_union(source: Step, fields: Fields, task: Task) -> None:
         has_records |= len(batch) > 0
     if has_records or not task.accepts_any_field:
         writer.write_schema(stream.schema)
+    elif has_known_names:  # Later steps were planned with them, though their types are unknown.
+        writer.write_schema(pa.schema(dict.fromkeys(stream.schema.names, pa.null())))
 
 
 def _single(batch: pa.RecordBatch) -> Stream:

@@ -77,6 +77,12 @@ def test_empty_output_of_unknown_schema_accepts_any_field(grid):
     assert grid.from_records([]).duplicates("k").count() == 0
 
 
+def test_a_union_keeps_the_named_fields_of_an_empty_table_of_unknown_schema(grid):
+    named = numbers(grid, 5).map(lambda x: None).select("x", "id")
+    assert named.union(named).select("x").collect().schema.names == ["x"]
+    assert rows(numbers(grid, 1).union(named)) == [{"id": 0, "x": None}]
+
+
 def test_rechunk_splits_evenly(grid):
     table = numbers(grid, 10).rechunk(4).save("t")
     assert table.describe().chunk_records == [3, 3, 2, 2]

@@ -13,7 +13,7 @@ from gridbatch.plan.exchange import broadcast, partition, sort_chunks
 from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, listed, without_repeats
 from gridbatch.plan.functions import AlignedStep, Call, Flows, call_on_aligned
 from gridbatch.plan.keyed import routes_alike
-from gridbatch.plan.task import Fields, Step, Task, kept_fields
+from gridbatch.plan.task import CLASH_SUFFIX, Fields, Step, Task, kept_fields
 
 LEFT, RIGHT = 0, 1
 JOIN_KINDS = ("inner", "left", "right", "full", "semi", "anti")
@@ -93,7 +93,7 @@ def output_fields(
         new_name = name
         if name in names[LEFT]:
             while new_name in taken:
-                new_name += "_right"
+                new_name += CLASH_SUFFIX
             taken.add(new_name)
         fields.append((RIGHT, name, new_name))
     return fields
@@ -264,8 +264,13 @@ def _build_sides(
 def _records(
     sides: list[Step], outputs: list[OutputField] | None, match: _Match, task: Task
 ) -> Stream:
-    left, right = (side(task) for side in sides)
-    outputs = outputs or _joined_fields(left.schema.names, right.schema.names, match)
+    left = sides[LEFT](task)
+    left_is_unknown = task.accepts_any_field
+    right = sides[RIGHT](task)
+    if not outputs:
+        outputs = _joined_fields(left.schema.names, right.schema.names, match)
+        if left_is_unknown:
+            task.unsuffixed_fields |= {new for at, old, new in outputs if (at, old) == (RIGHT, new)}
     return join_records(
         left, right, *match.keys, match.how, task.workspace, outputs, small_side=match.small_side
     )

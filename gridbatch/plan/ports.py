@@ -1,5 +1,6 @@
 """Steps that write a task's output as blocks, and read it back in a later stage."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
@@ -19,7 +20,8 @@ MakeRouter = Callable[[pa.Schema, Task], Router]
 def write_batch(task: Task, part: int, batch: pa.RecordBatch, *, travels: bool = False) -> int:
     """Write one block and return its size. Only blocks that may cross a link are compressed."""
     if task.accepts_any_field:
-        batch = batch.replace_schema_metadata({_ACCEPTS_ANY_FIELD: b""})
+        unsuffixed = json.dumps(sorted(task.unsuffixed_fields))
+        batch = batch.replace_schema_metadata({_ACCEPTS_ANY_FIELD: unsuffixed})
     block = encode_block(batch, travels and task.context.has_remote_readers)
     task.context.write_block(part, memoryview(block))
     task.context.counters.records += len(batch)
@@ -69,17 +71,19 @@ def read_blocks(task: Task, stage_inputs: Iterable[int]) -> Iterator[bytes]:
 
 def read_batches(task: Task, stage_inputs: Iterable[int]) -> Iterator[pa.RecordBatch]:
     for block in read_blocks(task, stage_inputs):
-        batch, accepts_any_field = open_block(block)
-        task.accepts_any_field |= accepts_any_field
+        batch, unsuffixed = open_block(block)
+        if unsuffixed is not None:
+            task.accepts_any_field = True
+            task.unsuffixed_fields.update(unsuffixed)
         yield batch
 
 
-def open_block(block: bytes) -> tuple[pa.RecordBatch, bool]:
-    """Return a block's records, and whether their table's schema is still unknown."""
+def open_block(block: bytes) -> tuple[pa.RecordBatch, list[str] | None]:
+    """Return a block's records and, if their schema is still unknown, its unsuffixed fields."""
     batch = decode_block(block)
-    if _ACCEPTS_ANY_FIELD in (batch.schema.metadata or {}):
-        return batch.replace_schema_metadata(None), True
-    return batch, False
+    if unsuffixed := (batch.schema.metadata or {}).get(_ACCEPTS_ANY_FIELD):
+        return batch.replace_schema_metadata(None), json.loads(unsuffixed)
+    return batch, None
 
 
 def receive(stage_input: int, fields: Fields, task: Task) -> Stream:

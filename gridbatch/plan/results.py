@@ -104,7 +104,8 @@ def _conform(source: Step, serialized_schema: bytes, table: str, task: Task) -> 
     stream, schema = source(task), load_schema(serialized_schema)
     if not task.accepts_any_field:
         check_appendable(tuple(stream.schema.names), schema, table)
-    return Stream(schema, (fit_to_table(b, schema, table) for b in stream.batches if len(b)))
+    batches = task.lacking(stream, set(schema.names).difference(stream.schema.names), "append")
+    return Stream(schema, (fit_to_table(b, schema, table) for b in batches if len(b)))
 
 
 def _count(source: Step, task: Task) -> None:

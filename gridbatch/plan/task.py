@@ -2,17 +2,18 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from gridbatch.model.errors import JobError, unknown_field
+from gridbatch.model.errors import JobError, SchemaError, unknown_field
 from gridbatch.model.task import TaskContext
 from gridbatch.model.units import KIB, MIB
 from gridbatch.ops.batching import empty_batch
 from gridbatch.ops.stream import Stream, Workspace
 
+CLASH_SUFFIX = "_right"
 MAX_BATCH_BYTES = 8 * MIB
 _MIN_BATCH_BYTES = 64 * KIB
 # The rest of a slot's memory is for the batches on their way between operators.
@@ -28,6 +29,8 @@ class Task:
         self.index = context.task_index
         self.accepts_any_field = False
         """An input was empty and of unknown schema, so no field name can be called wrong."""
+        self.unsuffixed_fields: set[str] = set()
+        """A join's right fields that kept their names, as that input's names were unknown."""
         batch_bytes = min(MAX_BATCH_BYTES, max(_MIN_BATCH_BYTES, context.memory_bytes // 96))
         self.workspace = Workspace(
             memory_bytes=int(context.memory_bytes * _OPERATORS_SHARE / max(1, memory_holders)),
@@ -45,14 +48,30 @@ class Task:
             return stream
         if not self.accepts_any_field:
             raise unknown_field(missing[0], schema.names, operator)
+        batches = self.lacking(stream, missing, operator)
         schema = pa.schema([*schema, *(pa.field(name, pa.null()) for name in missing)])
         return Stream(
             schema,
             (
                 pa.record_batch([*batch.columns, *[pa.nulls(len(batch))] * len(missing)], schema)
-                for batch in stream.batches
+                for batch in batches
             ),
         )
+
+    def lacking(
+        self, stream: Stream, missing: Iterable[str], operator: str
+    ) -> Iterator[pa.RecordBatch]:
+        """Give the batches, unless a missing field's values are there under another name."""
+        suffixed = {name + CLASH_SUFFIX for name in self.unsuffixed_fields}
+        misnamed = min(suffixed.intersection(missing), default=None)
+        for batch in stream.batches:
+            if misnamed and len(batch):
+                raise SchemaError(
+                    f"{operator}: there is no field {misnamed!r}, because the left side of a join"
+                    " has no records to show which names clash. Name that side's fields with"
+                    " select() or schema=."
+                )
+            yield batch
 
 
 Step = Callable[[Task], Stream]

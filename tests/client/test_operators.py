@@ -83,6 +83,26 @@ def test_a_union_keeps_the_named_fields_of_an_empty_table_of_unknown_schema(grid
     assert rows(numbers(grid, 1).union(named)) == [{"id": 0, "x": None}]
 
 
+def test_a_join_with_an_unknown_left_side_never_gives_nulls_for_a_clashing_field(grid):
+    ledger = grid.from_records([{"id": 1, "amount": 5}])
+    nothing = ledger.map(lambda x: None)
+    ledger.join(ledger, on="id").save("both")
+    joined = nothing.join(ledger, on="id", how="full")
+    for action in (
+        joined.select("amount_right").collect,
+        joined.distribute("amount").filter(field("amount_right") > 0).count,
+        lambda: joined.save("both", mode="append"),
+    ):
+        with pytest.raises(gridbatch.SchemaError, match=r"'amount_right'.*select\(\) or schema="):
+            action()
+    named = nothing.select("id", "amount").join(ledger, on="id", how="full")
+    assert rows(named) == [{"id": 1, "amount": None, "amount_right": 5}]
+    assert rows(joined.select("amount", "note")) == [{"amount": 5, "note": None}]
+    assert nothing.join(ledger, on="id").select("amount_right").count() == 0
+    unmatched = ledger.join(nothing, on="id", how="left")
+    assert rows(unmatched.select("amount_right")) == [{"amount_right": None}]
+
+
 def test_rechunk_splits_evenly(grid):
     table = numbers(grid, 10).rechunk(4).save("t")
     assert table.describe().chunk_records == [3, 3, 2, 2]

@@ -23,6 +23,7 @@ from gridbatch.ops.keys import KeyKind, key_kind
 from gridbatch.ops.literals import as_typed
 from gridbatch.ops.ordering import orderable
 from gridbatch.ops.stream import Stream
+from gridbatch.ops.substrings import match_substring
 
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _MIXING_FUNCTIONS = frozenset({"coalesce", "min_element_wise", "max_element_wise"})
@@ -202,8 +203,9 @@ class _Evaluator:
                 node.detail[0] if node.operator == "literal" else self.column(node, batch)
                 for node in operands[1:]
             ]
+        function = match_substring if call.name == "match_substring" else getattr(pc, call.name)
         try:
-            return getattr(pc, call.name)(*arguments, *call.settings, **call.options)
+            return function(*arguments, *call.settings, **call.options)
         except pa.ArrowNotImplementedError:
             if any(argument.type == pa.null() for argument in arguments):
                 return pa.nulls(len(batch))

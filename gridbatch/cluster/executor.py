@@ -13,7 +13,7 @@ from typing import cast
 
 from gridbatch.cluster.children import when_pipe_closes
 from gridbatch.cluster.executor_messages import LENGTH, FromExecutor, ToExecutor, framed
-from gridbatch.cluster.machine import reset_peak_memory, resident_bytes
+from gridbatch.cluster.machine import keep_freed_buffers, reset_peak_memory, resident_bytes
 from gridbatch.model import codec
 from gridbatch.model.units import MIB
 
@@ -49,6 +49,7 @@ def _serve(channel: socket.socket) -> None:
     from gridbatch.cluster.task_runner import TaskRunner
 
     pa.set_cpu_count(1)
+    keep_freed_buffers()
     gc.freeze()
     runner = TaskRunner()
     collected_at_bytes = resident_bytes(os.getpid())

@@ -27,9 +27,6 @@ from gridbatch.model.errors import Failure, JobError
 from gridbatch.model.units import MIB
 
 _ENVIRONMENT = {
-    # Else glibc hands each of NumPy's temporaries back to the kernel, and faults it in again.
-    "MALLOC_MMAP_THRESHOLD_": str(8 * MIB),
-    "MALLOC_TRIM_THRESHOLD_": str(16 * MIB),
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",

@@ -35,7 +35,7 @@ def resident_bytes(pid: int) -> int:
 
 
 def keep_freed_buffers() -> None:
-    """Stop glibc from returning each network buffer to the kernel, only to fault it in again.
+    """Stop glibc from returning each large buffer to the kernel, only to fault it in again.
 
     Once it has freed one block this large, it keeps up to twice as much for reuse.
     """

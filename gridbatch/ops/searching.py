@@ -37,11 +37,8 @@ def locate(
         return places, found
 
     # The first candidate is nearly always the match, so it is tried before any search.
-    if found.all():
-        rows = np.flatnonzero(~haystack.take(places).equals(needles))
-    else:
-        rows = np.flatnonzero(found)
-        rows = rows[~haystack.take(places[rows]).equals(needles.take(rows))]
+    rows = np.flatnonzero(found)
+    rows = rows[~haystack.take(places[rows]).equals(needles.take(rows))]
     ends = np.searchsorted(known, sought[rows], "right")
     places[rows], found[rows] = _bisect(haystack, needles.take(rows), places[rows], ends)
     return places, found

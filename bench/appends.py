@@ -20,8 +20,8 @@ import gridbatch
 from bench.harness import Quick, append, connected_cluster, expect, timed
 from bench.report import Ratio, plot_ratios, print_ratios, print_table
 from bench.scans import count_misplaced, manifest_batches, scan_batches
-from gridbatch.cluster.compactor import CHECK_SECONDS
-from gridbatch.storage.compaction import QUIET_SECONDS
+from gridbatch.cluster.master.compactor import CHECK_SECONDS
+from gridbatch.storage.namenode.compaction import QUIET_SECONDS
 
 NUM_CHUNKS = 16
 ROUNDS = 5

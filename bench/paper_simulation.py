@@ -41,12 +41,12 @@ from bench.report import plot, print_ratios, print_table
 from bench.scans import CSV_LINE_BYTES
 from bench.scheduler_load import measure_scheduler
 from gridbatch.cluster.scheduling.scheduler import REVIEW_SECONDS
+from gridbatch.execution.task import dump_schema
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, TableVersion, Target
 from gridbatch.plan import reading, results
 from gridbatch.plan.nodes import Stored, to_flows
 from gridbatch.plan.stages import Plan
-from gridbatch.plan.task import dump_schema
 
 GB = 1000 * MB
 PAPER_HARDWARE = Hardware(150, link=250 * MBIT, core_network=5000 * MBIT, disk=50 * MB)

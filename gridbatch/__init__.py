@@ -31,11 +31,11 @@ if TYPE_CHECKING:
     from gridbatch import sync
     from gridbatch.client.asynchronous import Grid, Job, Table, Writer, connect
     from gridbatch.client.table_actions import TableDescription
-    from gridbatch.cluster.local import LocalCluster
-    from gridbatch.cluster.ray_cluster import RayCluster
+    from gridbatch.cluster.launch.local import LocalCluster
+    from gridbatch.cluster.launch.ray.cluster import RayCluster
+    from gridbatch.expr.expression import Expression, field
     from gridbatch.model.reports import JobReport
-    from gridbatch.ops.expression import Expression, field
-    from gridbatch.ops.records import Record
+    from gridbatch.udf.records import Record
 
 __version__ = VERSION
 __all__ = [
@@ -73,11 +73,11 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("Grid", "Job", "Table", "Writer", "connect"), "client.asynchronous"),
-    **dict.fromkeys(("Expression", "field"), "ops.expression"),
+    **dict.fromkeys(("Expression", "field"), "expr.expression"),
     "JobReport": "model.reports",
-    "LocalCluster": "cluster.local",
-    "RayCluster": "cluster.ray_cluster",
-    "Record": "ops.records",
+    "LocalCluster": "cluster.launch.local",
+    "RayCluster": "cluster.launch.ray.cluster",
+    "Record": "udf.records",
     "TableDescription": "client.table_actions",
 }
 

@@ -13,7 +13,7 @@ import typer
 
 from gridbatch.cli.command import flag_of
 from gridbatch.cli.parsing import checked_address, parsed_option
-from gridbatch.cluster.node_options import DEFAULT_MASTER
+from gridbatch.cluster.launch.node_options import DEFAULT_MASTER
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_bytes
 

@@ -10,8 +10,8 @@ from gridbatch.cli.command import errors_naming
 from gridbatch.cli.field_names import match_field, match_fields
 from gridbatch.cli.read_flags import READ_FLAGS, ReadFlags
 from gridbatch.cli.terminal import counted, remark
-from gridbatch.formats.files import find_files
 from gridbatch.formats.opening import open_source
+from gridbatch.formats.paths.files import find_files
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import MIB
 from gridbatch.sync import Grid, Table

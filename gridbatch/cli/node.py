@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gridbatch.cli.parsing import checked_address, parsed_option
-from gridbatch.cluster.node_options import (
+from gridbatch.cluster.launch.node_options import (
     ANY_LOOPBACK_PORT,
     DEFAULT_HTTP,
     DEFAULT_MASTER,
@@ -160,8 +160,8 @@ def node(
     """
     import logging
 
-    from gridbatch.cluster.folders import claim_node_dir
-    from gridbatch.cluster.roles import log_to_stderr, run_node
+    from gridbatch.cluster.launch.folders import claim_node_dir
+    from gridbatch.cluster.launch.roles import log_to_stderr, run_node
     from gridbatch.net.credentials import Credentials, find_tls, find_token
 
     _refuse_other_roles_flags(context, role)
@@ -253,8 +253,8 @@ def cluster(
     """
     import asyncio
 
-    from gridbatch.cluster.local import LocalCluster
-    from gridbatch.cluster.roles import run_until_signalled
+    from gridbatch.cluster.launch.local import LocalCluster
+    from gridbatch.cluster.launch.roles import run_until_signalled
     from gridbatch.dashboard.server import serving_page
     from gridbatch.net.credentials import find_token
 

@@ -106,7 +106,7 @@ def _selected(grid: "Grid", name: str, fields: list[str] | None) -> "Table":
 
 
 def _print_json_records(records: "pa.Table") -> None:
-    from gridbatch.formats.rendering import json_objects
+    from gridbatch.formats.export.rendering import json_objects
 
     names = records.schema.names
     objects = (json_objects(names, batch.columns, len(batch)) for batch in records.to_batches())
@@ -118,7 +118,7 @@ def _print_json_records(records: "pa.Table") -> None:
 def _print_records(records: "pa.Table") -> None:
     import pyarrow.types as kinds
 
-    from gridbatch.formats.rendering import as_text
+    from gridbatch.formats.export.rendering import as_text
 
     columns = (as_text(column.combine_chunks()).to_pylist() for column in records.columns)
     number_kinds = (kinds.is_integer, kinds.is_floating, kinds.is_decimal)

@@ -7,7 +7,7 @@ import typer
 from gridbatch.cli.command import AsJson, client_command
 from gridbatch.cli.connecting import Connection, ask_name_node, whereabouts
 from gridbatch.cli.terminal import counted, print_facts, print_json, print_table, say
-from gridbatch.cluster.node_options import DEFAULT_MASTER
+from gridbatch.cluster.launch.node_options import DEFAULT_MASTER
 from gridbatch.model.errors import UnreachableError
 from gridbatch.model.reports import JobState
 from gridbatch.model.units import format_bytes

@@ -44,7 +44,7 @@ class Writing:
 
     def check(self, path: str) -> None:
         """Refuse now what would otherwise be refused after a long read."""
-        from gridbatch.formats.export import check_export
+        from gridbatch.formats.export.exporting import check_export
 
         if path.lower().endswith((".xlsx", ".xls", ".ods")):
             raise UsageError(

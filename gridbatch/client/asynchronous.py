@@ -14,7 +14,7 @@ from gridbatch.client.saving import Modes
 from gridbatch.client.session import Session
 from gridbatch.client.settings import Settings, with_settings
 from gridbatch.client.writing import WriterCore
-from gridbatch.ops.records import Record, to_records
+from gridbatch.udf.records import Record, to_records
 
 
 class Table(ShownTable):

@@ -9,18 +9,18 @@ from gridbatch.client import arguments
 from gridbatch.client.arguments import FieldNames, field_names, optional_field_names
 from gridbatch.client.background import Background
 from gridbatch.client.session import Session
+from gridbatch.expr.expression import Expression, as_expression
 from gridbatch.model.errors import UsageError
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Layout
-from gridbatch.ops.aggregate import parse_aggregations
-from gridbatch.ops.expression import Expression, as_expression
-from gridbatch.ops.function import UserFunction
-from gridbatch.ops.shipping import pack
+from gridbatch.ops.aggregate.streams import parse_aggregations
 from gridbatch.plan import columns, functions, joins, keyed, ordering, sequences
 from gridbatch.plan.cartesian import cartesian
 from gridbatch.plan.flow import without_repeats
 from gridbatch.plan.functions import Call
 from gridbatch.plan.nodes import Node, Operation, Output
+from gridbatch.udf.function import UserFunction
+from gridbatch.udf.shipping.packing import pack
 
 Function = Callable[..., Any]
 MAX_CHUNKS = 100_000

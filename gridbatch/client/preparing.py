@@ -8,6 +8,7 @@ import pyarrow as pa
 from gridbatch.client.background import in_thread
 from gridbatch.client.pipes import paths_with_pipes_copied
 from gridbatch.client.session import Session
+from gridbatch.execution.task import load_schema
 from gridbatch.formats.opening import open_source
 from gridbatch.formats.source import REJECTS_SCHEMA
 from gridbatch.model.errors import TableExistsError
@@ -18,7 +19,6 @@ from gridbatch.plan.nodes import Files, Node, Spooled, Stored, files_passed_thro
 from gridbatch.plan.ordering import union
 from gridbatch.plan.results import Destination
 from gridbatch.plan.stages import Draft, Plan
-from gridbatch.plan.task import load_schema
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from gridbatch.client.progress import ProgressDisplay
 from gridbatch.client.session import Session
 from gridbatch.client.uploading import upload_inputs
 from gridbatch.cluster.views import JobOutcome
+from gridbatch.execution.ports import open_block
 from gridbatch.model.errors import GridBatchError, JobCancelledError
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.ids import new_id
 from gridbatch.model.reports import JobState
-from gridbatch.ops.shipping import forget, pack
 from gridbatch.plan import results
 from gridbatch.plan.explain import explain
-from gridbatch.plan.ports import open_block
+from gridbatch.udf.shipping.packing import forget, pack
 
 # A cluster that cannot be told within this time notices by itself that the client has gone.
 _CLEAN_UP_SECONDS = 10

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gridbatch.client.background import Background
 from gridbatch.client.settings import Settings
-from gridbatch.cluster.embedded import EmbeddedCluster
+from gridbatch.cluster.launch.embedded import EmbeddedCluster
 from gridbatch.cluster.machine import keep_freed_buffers
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.model.errors import GridBatchError, UsageError

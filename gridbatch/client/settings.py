@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from gridbatch.client.arguments import optional_count
-from gridbatch.cluster.node_options import parse_memory
+from gridbatch.cluster.launch.node_options import parse_memory
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_bytes, parse_bytes_per_second
 from gridbatch.net.addresses import split_address

@@ -13,13 +13,13 @@ from gridbatch.client.background import in_thread
 from gridbatch.client.builders import TableBuilders
 from gridbatch.client.preparing import Save, Work
 from gridbatch.client.running import describe_plan, result_batches, run, temporary_lease
-from gridbatch.formats.export import check_export, open_export
+from gridbatch.execution.task import load_schema
+from gridbatch.formats.export.exporting import check_export, open_export
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import TableVersion
-from gridbatch.ops.records import Record, to_records
 from gridbatch.plan import results
 from gridbatch.plan.nodes import Stored
-from gridbatch.plan.task import load_schema
+from gridbatch.udf.records import Record, to_records
 
 AnyTable = TypeVar("AnyTable", bound=TableBuilders)
 

@@ -9,16 +9,16 @@ import pyarrow as pa
 
 from gridbatch.client.background import each_in_thread, in_thread
 from gridbatch.client.session import Session
+from gridbatch.columns.spill import Spool
+from gridbatch.columns.stream import Workspace
+from gridbatch.execution.task import dump_schema, kept_fields, subschema
 from gridbatch.formats.source import REJECTS_SCHEMA
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Chunk, Commit, SaveMode, TableChange, TableVersion, Target
 from gridbatch.model.units import MIB
-from gridbatch.ops.spill import Spool
-from gridbatch.ops.stream import Workspace
 from gridbatch.plan.reading import fields_to_read
 from gridbatch.plan.settling import raw_fields
 from gridbatch.plan.stages import PlannedTable, Upload, UploadRejects
-from gridbatch.plan.task import dump_schema, kept_fields, subschema
 from gridbatch.storage.upload import PlainWriter
 
 T = TypeVar("T")

@@ -15,17 +15,17 @@ from gridbatch.client.running import run, temporary_lease
 from gridbatch.client.saving import check_commit_id
 from gridbatch.client.session import Session
 from gridbatch.client.uploading import UNNAMED, commit_chunks
+from gridbatch.columns.types.schemas import conform, normalize_schema, unify
+from gridbatch.execution.task import load_schema
 from gridbatch.formats.memory import arrow_batches
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import SaveMode
 from gridbatch.model.units import MIB
-from gridbatch.ops.building import batches_from_dicts
-from gridbatch.ops.schemas import conform, normalize_schema, unify
 from gridbatch.plan.nodes import Stored
 from gridbatch.plan.results import check_appendable, fit_to_table
-from gridbatch.plan.task import load_schema
 from gridbatch.storage.names import check_table_name
 from gridbatch.storage.upload import PlainWriter
+from gridbatch.udf.results.building import batches_from_dicts
 
 _BATCH_BYTES = 4 * MIB
 

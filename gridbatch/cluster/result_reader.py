@@ -3,10 +3,10 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from itertools import takewhile
 
-from gridbatch.cluster.output_file import DamagedOutputError
 from gridbatch.cluster.protocol import LocateResult, ResultLocation
-from gridbatch.cluster.transfer import FetchPart, receive_blocks
 from gridbatch.cluster.views import ResultPiece
+from gridbatch.cluster.worker.transfer import FetchPart, receive_blocks
+from gridbatch.execution.output_file import DamagedOutputError
 from gridbatch.model.errors import JobError, UnreachableError
 from gridbatch.net.endpoint import Endpoint
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgpack
 import pyarrow as pa
 
-from gridbatch.formats.files import InputFile, reading
-from gridbatch.formats.path_fields import PathFields
+from gridbatch.formats.paths.fields import PathFields
+from gridbatch.formats.paths.files import InputFile, reading
 from gridbatch.formats.reader import Piece, Reader, Reading, batch_of
 from gridbatch.formats.rejects import BadRows
 from gridbatch.formats.source import Source, Split

@@ -8,16 +8,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from gridbatch.columns.batching import cut, empty_batch, rebatch
+from gridbatch.columns.blocks import decode_block, encode_block
+from gridbatch.columns.foreign import open_arrow_stream
+from gridbatch.columns.types.schemas import normalize_batch, normalize_schema, unify
 from gridbatch.formats.reader import conform_selected
 from gridbatch.formats.source import Source, Split
 from gridbatch.model.errors import InputError, StorageError, UsageError
 from gridbatch.model.ids import new_id
 from gridbatch.model.units import MIB
-from gridbatch.ops.batching import cut, empty_batch, rebatch
-from gridbatch.ops.blocks import decode_block, encode_block
-from gridbatch.ops.building import batches_from_dicts
-from gridbatch.ops.foreign import open_arrow_stream
-from gridbatch.ops.schemas import normalize_batch, normalize_schema, unify
+from gridbatch.udf.results.building import batches_from_dicts
 
 _BLOCK_BYTES = 2 * MIB
 

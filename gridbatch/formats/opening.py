@@ -9,19 +9,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from gridbatch.formats.csv_reader import CsvReader
-from gridbatch.formats.endings import FORMATS, format_named, format_of
+from gridbatch.columns.types.schemas import as_schema
+from gridbatch.formats.csv.reader import CsvReader
 from gridbatch.formats.file_source import FileSource
-from gridbatch.formats.files import InputFile, find_files
-from gridbatch.formats.json_reader import JsonReader
+from gridbatch.formats.json.reader import JsonReader
 from gridbatch.formats.options import CUSTOM, READ_OPTIONS, parse_options
-from gridbatch.formats.parquet_reader import ParquetReader
+from gridbatch.formats.parquet.reader import ParquetReader
+from gridbatch.formats.paths.endings import FORMATS, format_named, format_of
+from gridbatch.formats.paths.files import InputFile, find_files
 from gridbatch.formats.reader import Reader, ReadSettings
 from gridbatch.formats.source import Source
-from gridbatch.formats.text_reader import TextReader
+from gridbatch.formats.text.reader import TextReader
 from gridbatch.formats.user_reader import UserReader
 from gridbatch.model.errors import InputError, UsageError
-from gridbatch.ops.schemas import as_schema
 
 
 def open_source(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gridbatch.formats.endings import COMPRESSIONS
+from gridbatch.formats.paths.endings import COMPRESSIONS
 from gridbatch.model.errors import UsageError, did_you_mean
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.formats.files import InputFile
+from gridbatch.columns.types.schemas import conform
 from gridbatch.formats.options import Options
+from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.rejects import BadRows
-from gridbatch.ops.schemas import conform
 
 
 @dataclass(frozen=True)

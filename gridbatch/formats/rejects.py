@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from gridbatch.columns.spill import Spool
+from gridbatch.columns.stream import Workspace
 from gridbatch.formats.source import REJECTS_SCHEMA
 from gridbatch.model.errors import InputError
 from gridbatch.model.units import MIB
-from gridbatch.ops.spill import Spool
-from gridbatch.ops.stream import Workspace
 
 
 class BadRows:

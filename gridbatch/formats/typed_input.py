@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from gridbatch.formats.files import InputFile
-from gridbatch.formats.parsing import apply_types, declared_parsers
+from gridbatch.columns.types.casting import cast_exactly
+from gridbatch.columns.types.widening import is_text
+from gridbatch.formats.export.rendering import as_text
+from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.reader import ReadSettings, batch_of
-from gridbatch.formats.rendering import as_text
+from gridbatch.formats.text_types.parsing import apply_types, declared_parsers
 from gridbatch.model.errors import SchemaError
-from gridbatch.ops.casting import cast_exactly
-from gridbatch.ops.widening import is_text
 
 
 @contextlib.contextmanager

@@ -8,12 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from gridbatch.columns.types.schemas import as_schema, conform, normalize_schema, unify
 from gridbatch.formats.memory import arrow_batches
 from gridbatch.formats.reader import Piece, Reader, Reading, ReadSettings
 from gridbatch.formats.typed_input import naming, with_declared_types
 from gridbatch.model.errors import InputError, SchemaError
-from gridbatch.ops.building import batches_from_dicts
-from gridbatch.ops.schemas import as_schema, conform, normalize_schema, unify
+from gridbatch.udf.results.building import batches_from_dicts
 
 
 class _NamedFile(io.BufferedReader):

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gridbatch.columns.batching import gather, rebatch
+from gridbatch.columns.buffers import as_flags
+from gridbatch.columns.stream import AlignedStream, Stream, Workspace
 from gridbatch.model.errors import SchemaError, UsageError
-from gridbatch.ops.batch_results import as_column, is_column
-from gridbatch.ops.batching import gather, rebatch
-from gridbatch.ops.buffers import as_flags
-from gridbatch.ops.emitting import Emitter
-from gridbatch.ops.field_use import keeps_no_record
-from gridbatch.ops.function import Emitted, UserFunction, on_records
-from gridbatch.ops.garbage import collecting_seldom
-from gridbatch.ops.join import unmatched_last
-from gridbatch.ops.origins import CallArguments
-from gridbatch.ops.records import Columns, RecordReader, slice_starts
-from gridbatch.ops.reused_records import Calls, refilled_calls
-from gridbatch.ops.stream import AlignedStream, Stream, Workspace
+from gridbatch.ops.join.streams import unmatched_last
+from gridbatch.udf.field_use import keeps_no_record
+from gridbatch.udf.function import Emitted, UserFunction, on_records
+from gridbatch.udf.garbage import collecting_seldom
+from gridbatch.udf.records import Columns, RecordReader, slice_starts
+from gridbatch.udf.results.batch_results import as_column, is_column
+from gridbatch.udf.results.emitting import Emitter
+from gridbatch.udf.results.origins import CallArguments
+from gridbatch.udf.reused_records import Calls, refilled_calls
 
 
 def call_each(function: UserFunction, aligned: AlignedStream, ws: Workspace) -> Emitted:

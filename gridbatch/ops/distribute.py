@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gridbatch.columns.batching import cut, gather, rebatch
+from gridbatch.columns.buffers import Numbers
+from gridbatch.columns.keys.hashing import bucket_numbers
+from gridbatch.columns.keys.kinds import key_values
+from gridbatch.columns.keys.sort_keys import SortKeys
+from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.model.errors import JobError
 from gridbatch.model.task import TaskCounters
 from gridbatch.model.units import KIB
-from gridbatch.ops.batching import cut, gather, rebatch
-from gridbatch.ops.buffers import Numbers
-from gridbatch.ops.hashing import bucket_numbers
-from gridbatch.ops.keys import key_values
-from gridbatch.ops.ordering import SortKeys
-from gridbatch.ops.stream import Stream, Workspace
 
 Router = Callable[[pa.RecordBatch], tuple[Numbers | None, Numbers]]
 """Gives ascending row numbers, or None for each row once, and the chunk that each goes to."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.ops.batching import concatenate, gather, rebatch
-from gridbatch.ops.ordering import SortKeys
-from gridbatch.ops.stream import Aligned, AlignedStream, Stream, Workspace
+from gridbatch.columns.batching import concatenate, gather, rebatch
+from gridbatch.columns.keys.sort_keys import SortKeys
+from gridbatch.columns.stream import Aligned, AlignedStream, Stream, Workspace
 
 
 def windows(

@@ -6,13 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from gridbatch.ops.batching import cut, gather
-from gridbatch.ops.emitting import Emitter
-from gridbatch.ops.function import Emitted, UserFunction, on_records
-from gridbatch.ops.garbage import collecting_seldom
-from gridbatch.ops.key_groups import sliced_runs
-from gridbatch.ops.opaque import OPAQUE, from_opaque, to_opaque
-from gridbatch.ops.records import (
+from gridbatch.columns.batching import cut, gather
+from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.ops.group.iterators import sliced_runs
+from gridbatch.udf.function import Emitted, UserFunction, on_records
+from gridbatch.udf.garbage import collecting_seldom
+from gridbatch.udf.records import (
     Record,
     RecordReader,
     loose_record,
@@ -20,7 +19,8 @@ from gridbatch.ops.records import (
     special_types,
     take_apart,
 )
-from gridbatch.ops.stream import Stream, Workspace
+from gridbatch.udf.results.emitting import Emitter
+from gridbatch.udf.results.opaque import OPAQUE, from_opaque, to_opaque
 
 _PARTIAL = "gridbatch.partial"
 _INPUT = b"input schema"

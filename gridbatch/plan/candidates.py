@@ -4,14 +4,14 @@ from functools import partial
 
 import pyarrow as pa
 
+from gridbatch.columns.keys.kinds import check_keys
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Step, Task
 from gridbatch.model.units import MIB
-from gridbatch.ops import repeats
 from gridbatch.ops.distribute import Router
-from gridbatch.ops.keys import check_keys
-from gridbatch.ops.stream import Stream
+from gridbatch.ops.duplicates import fingerprints as repeats
 from gridbatch.plan.exchange import rereadable, shuffle
 from gridbatch.plan.flow import Demand, Flow, Names, listed
-from gridbatch.plan.task import Step, Task
 
 # Below this, two more stages cost more than moving every record.
 _MIN_BYTES = 16 * MIB

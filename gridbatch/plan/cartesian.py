@@ -5,8 +5,9 @@ from functools import partial
 
 import pyarrow as pa
 
-from gridbatch.ops.cartesian import cartesian_pairs
-from gridbatch.ops.stream import AlignedStream, Stream
+from gridbatch.columns.stream import AlignedStream, Stream
+from gridbatch.execution.task import Fields, Step, Task, prune
+from gridbatch.ops.join.cartesian import cartesian_pairs
 from gridbatch.plan.flow import Demand, Flow
 from gridbatch.plan.functions import AlignedStep, Call, Flows, call_on_aligned
 from gridbatch.plan.joins import (
@@ -16,7 +17,6 @@ from gridbatch.plan.joins import (
     side_by_side,
     wanted_outputs,
 )
-from gridbatch.plan.task import Fields, Step, Task, prune
 
 
 def cartesian(call: Call | None, left: Flow, right: Flow) -> Flows:

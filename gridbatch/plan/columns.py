@@ -7,14 +7,14 @@ from functools import partial
 
 import pyarrow as pa
 
+from gridbatch.columns.keys.hashing import bucket_numbers
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Step, Task, project
+from gridbatch.expr import evaluate
+from gridbatch.expr.expression import Expression
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tables import DEFAULT_PARTITIONER
-from gridbatch.ops import evaluate
-from gridbatch.ops.expression import Expression
-from gridbatch.ops.hashing import bucket_numbers
-from gridbatch.ops.stream import Stream
 from gridbatch.plan.flow import Arrangement, Build, Demand, Flow, Names, without_repeats
-from gridbatch.plan.task import Step, Task, project
 
 # Pairs of literal and field types for which a filter's equality is the equality of keys.
 _KEY_FAMILIES = (

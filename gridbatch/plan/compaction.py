@@ -1,9 +1,9 @@
 """The program that merges a run of a chunk's segments into one."""
 
+from gridbatch.execution.task import Task
 from gridbatch.model.task import TaskContext
 from gridbatch.plan.reading import read_chunk
 from gridbatch.plan.results import store
-from gridbatch.plan.task import Task
 
 
 class Compaction:

@@ -6,17 +6,17 @@ from functools import partial
 
 import pyarrow as pa
 
+from gridbatch.columns.keys.kinds import check_keys
+from gridbatch.columns.stream import Stream
+from gridbatch.execution import ports
+from gridbatch.execution.task import Fields, Sink, Step, Task
 from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.ops.distribute import Router, function_router, hash_router
-from gridbatch.ops.function import guarded
-from gridbatch.ops.keys import check_keys
-from gridbatch.ops.shipping import unpack
-from gridbatch.ops.sort import sort
-from gridbatch.ops.stream import Stream
-from gridbatch.plan import ports
+from gridbatch.ops.sort.external import sort
 from gridbatch.plan.flow import Arrangement, Build, Demand, Flow, Names, listed, without_repeats
 from gridbatch.plan.stages import Draft, Port, StageReads, union_of
-from gridbatch.plan.task import Fields, Sink, Step, Task
+from gridbatch.udf.function import guarded
+from gridbatch.udf.shipping.packing import unpack
 
 FindKeys = Callable[[pa.Schema], Sequence[str]]
 """Names the key fields, where that needs the schema."""

@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Fields, Sink, Step, Task
 from gridbatch.model.errors import unknown_field
 from gridbatch.model.tables import Layout
-from gridbatch.ops.stream import Stream
 from gridbatch.plan.stages import Draft, StageReads, union_of
-from gridbatch.plan.task import Fields, Sink, Step, Task
 
 Names = tuple[str, ...]
 

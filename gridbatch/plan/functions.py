@@ -6,18 +6,18 @@ from functools import partial
 
 import pyarrow as pa
 
+from gridbatch.columns.stream import AlignedStream, Stream
+from gridbatch.execution.task import Fields, Sink, Step, Task, prune
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import Layout
 from gridbatch.ops.calls import call_each, filter_with
 from gridbatch.ops.distribute import check_layout
-from gridbatch.ops.field_use import fields_read
-from gridbatch.ops.function import Emitted, UserFunction
-from gridbatch.ops.stream import AlignedStream, Stream
 from gridbatch.plan.exchange import after_pause, layout_router, sort_chunks
 from gridbatch.plan.flow import Arrangement, Demand, Flow
 from gridbatch.plan.settling import RawWriter, Unified, settled_reader
 from gridbatch.plan.stages import StageReads
-from gridbatch.plan.task import Fields, Sink, Step, Task, prune
+from gridbatch.udf.field_use import fields_read
+from gridbatch.udf.function import Emitted, UserFunction
 
 Flows = tuple[Flow, ...]
 AlignedStep = Callable[[Task], AlignedStream]

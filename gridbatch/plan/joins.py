@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from gridbatch.columns.stream import AlignedStream, Stream
+from gridbatch.execution.task import CLASH_SUFFIX, Fields, Step, Task, kept_fields
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.model.units import MIB
-from gridbatch.ops.join import join_pairs, join_records
-from gridbatch.ops.stream import AlignedStream, Stream
+from gridbatch.ops.join.streams import join_pairs, join_records
 from gridbatch.plan.exchange import broadcast, partition, sort_chunks
 from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, listed, without_repeats
 from gridbatch.plan.functions import AlignedStep, Call, Flows, call_on_aligned
 from gridbatch.plan.keyed import routes_alike
-from gridbatch.plan.task import CLASH_SUFFIX, Fields, Step, Task, kept_fields
 
 LEFT, RIGHT = 0, 1
 JOIN_KINDS = ("inner", "left", "right", "full", "semi", "anti")

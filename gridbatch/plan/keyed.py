@@ -6,15 +6,15 @@ from functools import partial
 
 import pyarrow as pa
 
+from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.execution.task import Step, Task
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import Layout
-from gridbatch.ops import aggregate as aggregate_ops
-from gridbatch.ops import duplicates as duplicate_ops
-from gridbatch.ops import mapreduce as mapreduce_ops
-from gridbatch.ops.aggregate import Aggregation
-from gridbatch.ops.function import UserFunction
-from gridbatch.ops.group import group as call_per_key
-from gridbatch.ops.stream import Stream, Workspace
+from gridbatch.ops.aggregate import streams as aggregate_ops
+from gridbatch.ops.aggregate.streams import Aggregation
+from gridbatch.ops.duplicates import sorted_keys as duplicate_ops
+from gridbatch.ops.group.calling import group as call_per_key
+from gridbatch.ops.mapreduce import streams as mapreduce_ops
 from gridbatch.plan.candidates import likely_duplicates
 from gridbatch.plan.exchange import (
     gather,
@@ -27,7 +27,7 @@ from gridbatch.plan.exchange import (
 )
 from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, without_repeats
 from gridbatch.plan.functions import Call, Emission, EmitStep, Flows, emit
-from gridbatch.plan.task import Step, Task
+from gridbatch.udf.function import UserFunction
 
 _AGGREGATE_RECORD_BYTES = 1024
 Aggregator = Callable[[Stream, Names, Sequence[Aggregation], Workspace], Stream]

@@ -9,16 +9,16 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from gridbatch.ops.batching import head
+from gridbatch.columns.batching import head
+from gridbatch.columns.keys.kinds import check_keys
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Fields, Sink, Step, Task, one_batch, prune
 from gridbatch.ops.distribute import Router
-from gridbatch.ops.keys import check_keys
-from gridbatch.ops.ranges import choose_splitters, range_router, sample_keys
-from gridbatch.ops.stream import Stream
+from gridbatch.ops.sort.ranges import choose_splitters, range_router, sample_keys
 from gridbatch.plan.exchange import gather, rereadable, share, shuffle, sort_step
 from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, listed, without_repeats
 from gridbatch.plan.settling import RawWriter, Unified, settled_reader
 from gridbatch.plan.stages import Draft, StageReads
-from gridbatch.plan.task import Fields, Sink, Step, Task, one_batch, prune
 
 _LIMITED_RECORD_BYTES = 1024
 

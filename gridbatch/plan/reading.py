@@ -7,18 +7,10 @@ from itertools import chain
 
 import pyarrow as pa
 
-from gridbatch.formats.source import REJECTS_SCHEMA, Source, Split
-from gridbatch.model.tables import PLAIN_CHUNK_BYTES, TableVersion
-from gridbatch.model.units import KIB, MIB
-from gridbatch.ops.batching import rebatch
-from gridbatch.ops.merge import merge
-from gridbatch.ops.stream import Stream
-from gridbatch.plan import ports
-from gridbatch.plan.exchange import gather, own_chunk, reader_of
-from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, without_repeats
-from gridbatch.plan.settling import RawWriter, settled_reader
-from gridbatch.plan.stages import Draft, Port, StageReads, Upload, UploadRejects, union_of
-from gridbatch.plan.task import (
+from gridbatch.columns.batching import rebatch
+from gridbatch.columns.stream import Stream
+from gridbatch.execution import ports
+from gridbatch.execution.task import (
     Fields,
     Sink,
     Step,
@@ -28,7 +20,15 @@ from gridbatch.plan.task import (
     project,
     subschema,
 )
-from gridbatch.storage.segment import read_segment
+from gridbatch.formats.source import REJECTS_SCHEMA, Source, Split
+from gridbatch.model.tables import PLAIN_CHUNK_BYTES, TableVersion
+from gridbatch.model.units import KIB, MIB
+from gridbatch.ops.sort.merge import merge
+from gridbatch.plan.exchange import gather, own_chunk, reader_of
+from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, without_repeats
+from gridbatch.plan.settling import RawWriter, settled_reader
+from gridbatch.plan.stages import Draft, Port, StageReads, Upload, UploadRejects, union_of
+from gridbatch.storage.segments.parquet import read_segment
 
 _MIN_SPLIT_BYTES = 2 * MIB
 _SPLITS_WANTED = 16

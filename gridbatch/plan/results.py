@@ -5,16 +5,16 @@ from functools import partial
 
 import pyarrow as pa
 
+from gridbatch.columns.stream import Stream
+from gridbatch.columns.types.schemas import conform
+from gridbatch.execution import ports
+from gridbatch.execution.task import Step, Task, dump_schema, load_schema
 from gridbatch.model.errors import SchemaError, did_you_mean
 from gridbatch.model.tables import DEFAULT_PARTITIONER, PLAIN_CHUNK_BYTES, Layout, Target
-from gridbatch.ops.schemas import conform
-from gridbatch.ops.stream import Stream
-from gridbatch.plan import ports
 from gridbatch.plan.flow import Demand, Flow, Names, listed
 from gridbatch.plan.keyed import lay_out, routes_alike
 from gridbatch.plan.stages import Draft
-from gridbatch.plan.task import Step, Task, dump_schema, load_schema
-from gridbatch.storage.segment import write_segments
+from gridbatch.storage.segments.parquet import write_segments
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,18 @@ from itertools import accumulate
 
 import pyarrow as pa
 
+from gridbatch.columns.stream import AlignedStream, Stream, Workspace
+from gridbatch.execution import ports
+from gridbatch.execution.task import Fields, Sink, Step, Task, one_batch, prune
 from gridbatch.ops import recurse as recurse_ops
-from gridbatch.ops.function import UserFunction
 from gridbatch.ops.neighbor import keyed_windows, windows
-from gridbatch.ops.stream import AlignedStream, Stream, Workspace
-from gridbatch.plan import ports
 from gridbatch.plan.exchange import gather, gather_keys, reader_of, rereadable, sort_chunks
 from gridbatch.plan.flow import Arrangement, Build, Demand, Flow, Names
 from gridbatch.plan.functions import AlignedStep, Call, Emission, Flows, call_on_aligned, emit
 from gridbatch.plan.keyed import keyed_only
 from gridbatch.plan.ordering import first_of_each_chunk, sort
 from gridbatch.plan.stages import Draft, Port, StageReads, union_of
-from gridbatch.plan.task import Fields, Sink, Step, Task, one_batch, prune
+from gridbatch.udf.function import UserFunction
 
 Folder = Callable[[UserFunction, Stream, Names, Workspace], Stream]
 

@@ -10,13 +10,11 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from gridbatch.ops.batching import empty_batch, rebatch
-from gridbatch.ops.schemas import conform, normalize_schema, unify
-from gridbatch.ops.stream import Stream
-from gridbatch.plan import ports
-from gridbatch.plan.flow import Build, Demand
-from gridbatch.plan.stages import Draft, Port, StageReads
-from gridbatch.plan.task import (
+from gridbatch.columns.batching import empty_batch, rebatch
+from gridbatch.columns.stream import Stream
+from gridbatch.columns.types.schemas import conform, normalize_schema, unify
+from gridbatch.execution import ports
+from gridbatch.execution.task import (
     Fields,
     Sink,
     Step,
@@ -26,6 +24,8 @@ from gridbatch.plan.task import (
     load_schema,
     subschema,
 )
+from gridbatch.plan.flow import Build, Demand
+from gridbatch.plan.stages import Draft, Port, StageReads
 
 _SEEN, _IF_NOTHING_SEEN = b"s", b"d"
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
+from gridbatch.execution.task import Fields, Program, Sink
 from gridbatch.formats.source import Source, Split
 from gridbatch.model.graph import Stage, StageInput, TableInput
 from gridbatch.model.tables import TableVersion, Target
-from gridbatch.plan.task import Fields, Program, Sink
 
 T = TypeVar("T")
 _drafts_made = itertools.count()

@@ -13,7 +13,10 @@ from gridbatch.model.units import MIB
 from gridbatch.net.channel import PIECE_BYTES, Channel
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.storage import durable
-from gridbatch.storage.checksums import (
+from gridbatch.storage.datanode.replica_store import remove_pair
+from gridbatch.storage.errors import DamagedSegmentError, disk_errors
+from gridbatch.storage.messages import GetSegment, Peer, Piece
+from gridbatch.storage.segments.checksums import (
     BLOCK_BYTES,
     CheckedFile,
     block_digests,
@@ -21,9 +24,6 @@ from gridbatch.storage.checksums import (
     digests_between,
     encode_checksums,
 )
-from gridbatch.storage.errors import DamagedSegmentError, disk_errors
-from gridbatch.storage.messages import GetSegment, Peer, Piece
-from gridbatch.storage.replica_store import remove_pair
 
 IDLE_SECONDS = 10.0
 """How long a data node may be silent in a transfer before another is tried."""

@@ -11,17 +11,17 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from gridbatch.columns.batching import rebatch
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Chunk, Segment, Target
 from gridbatch.model.units import KIB, MIB
-from gridbatch.ops.batching import rebatch
-from gridbatch.storage.chain import replicate
-from gridbatch.storage.checksums import BLOCK_BYTES
+from gridbatch.storage.datanode.chain import replicate
+from gridbatch.storage.datanode.replica_store import remove_pair
 from gridbatch.storage.dfs import Dfs
 from gridbatch.storage.errors import disk_errors
 from gridbatch.storage.messages import Allot, Allotment
-from gridbatch.storage.replica_store import remove_pair
-from gridbatch.storage.segment import ROW_GROUP_BYTES, SegmentWriter
+from gridbatch.storage.segments.checksums import BLOCK_BYTES
+from gridbatch.storage.segments.parquet import ROW_GROUP_BYTES, SegmentWriter
 from gridbatch.storage.transfer import Pieces, piece_of
 
 _MAX_UNACKNOWLEDGED_SEGMENTS = 2

@@ -11,8 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 from gridbatch.cli.main import app
-from gridbatch.cluster.node_options import NodeOptions, Role
-from gridbatch.cluster.roles import check_advertised_host
+from gridbatch.cluster.launch.node_options import NodeOptions, Role
+from gridbatch.cluster.launch.roles import check_advertised_host
 from gridbatch.model.errors import UsageError
 from tests.cluster.startup import CREDENTIALS, intact_tables, live_workers, store_table
 from tests.dashboard.visitor import fetch
@@ -134,7 +134,7 @@ async def test_the_cluster_command_serves_until_interrupted(start):
 )
 def test_wrong_usage_exits_2_and_makes_nothing(flags, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gridbatch.cluster.roles.run_node", lambda *_: None)
+    monkeypatch.setattr("gridbatch.cluster.launch.roles.run_node", lambda *_: None)
     result = CliRunner().invoke(app, ["node", *flags.split()])
     assert result.exit_code == 2 and message in result.output
     assert list(tmp_path.iterdir()) == []

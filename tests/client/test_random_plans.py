@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import gridbatch
-from gridbatch.ops.hashing import bucket_numbers
+from gridbatch.columns.keys.hashing import bucket_numbers
 from tests.client import reference
 from tests.client.support import bag, rows
 

@@ -7,14 +7,14 @@ import threading
 
 import pytest
 
-from gridbatch.cluster.embedded import EmbeddedCluster
-from gridbatch.cluster.local import LocalCluster
+from gridbatch.cluster.launch.embedded import EmbeddedCluster
+from gridbatch.cluster.launch.local import LocalCluster
 from gridbatch.model.errors import StorageError
 from tests.cluster.startup import CREDENTIALS, intact_tables, live_workers, store_table, visit
 
 NEVER_CLOSES = """
 import asyncio
-from gridbatch.cluster.embedded import EmbeddedCluster
+from gridbatch.cluster.launch.embedded import EmbeddedCluster
 from gridbatch.net.credentials import Credentials
 
 asyncio.run(EmbeddedCluster("data", Credentials("t")).__aenter__())

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from gridbatch.cluster.folders import ClusterFolder, claim_node_dir
-from gridbatch.cluster.node_options import Role
+from gridbatch.cluster.launch.folders import ClusterFolder, claim_node_dir
+from gridbatch.cluster.launch.node_options import Role
 from gridbatch.model.errors import StorageError
 
 

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from gridbatch.cluster.local import LocalCluster
+from gridbatch.cluster.launch.local import LocalCluster
 from gridbatch.model.errors import StorageError, UnreachableError, UsageError
 from gridbatch.storage.messages import ListTables
 from tests.cluster.startup import (
@@ -22,7 +22,7 @@ from tests.cluster.startup import (
 TOKEN = CREDENTIALS.token
 UNGUARDED_SCRIPT = """
 import asyncio, os, signal
-from gridbatch.cluster.local import LocalCluster
+from gridbatch.cluster.launch.local import LocalCluster
 
 async def main():
     async with LocalCluster(1, data_dir=DATA_DIR, token="t") as cluster:

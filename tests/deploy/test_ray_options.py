@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gridbatch.cluster.ray_shares import RayNode
+from gridbatch.cluster.launch.ray.shares import RayNode
 from gridbatch.model.units import GIB
 
 WITHOUT_RAY = """

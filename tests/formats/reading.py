@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from gridbatch.formats.export import open_export
+from gridbatch.columns.blocks import decode_block, encode_block
+from gridbatch.formats.export.exporting import open_export
 from gridbatch.formats.opening import open_source
 from gridbatch.formats.source import REJECTS_SCHEMA
-from gridbatch.ops.blocks import decode_block, encode_block
 
 WHOLE = (1 << 30, 1 << 22)
 CUTS = (WHOLE, (40, 16), (1 << 30, 1))

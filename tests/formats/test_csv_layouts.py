@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridbatch.formats import text_blocks
+from gridbatch.formats.text import blocks as text_blocks
 from gridbatch.model.errors import InputError, UsageError
 from tests.formats.reading import WHOLE, read, read_with_rejects, saved
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from gridbatch.formats.export import check_export, open_export
+from gridbatch.formats.export.exporting import check_export, open_export
 from gridbatch.model.errors import ExportError, UsageError
 from tests.formats.reading import read, saved, write
 from tests.formats.samples import EVERY_TYPE, Pairs

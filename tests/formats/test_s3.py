@@ -9,7 +9,7 @@ import pytest
 import gridbatch
 from gridbatch import GridBatchError
 from gridbatch.client import uploading
-from gridbatch.formats.export import open_export
+from gridbatch.formats.export.exporting import open_export
 from gridbatch.formats.opening import open_source
 from tests.client.support import column, local_cluster, rows
 from tests.formats.reading import drain, read, read_with_rejects

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from gridbatch.columns.stream import Aligned, AlignedStream, Stream, Workspace
+from gridbatch.columns.types.schemas import conform, normalize_schema, unify
 from gridbatch.ops.calls import call_each
-from gridbatch.ops.function import UserFunction
-from gridbatch.ops.records import to_records
-from gridbatch.ops.schemas import conform, normalize_schema, unify
-from gridbatch.ops.stream import Aligned, AlignedStream, Stream, Workspace
+from gridbatch.udf.function import UserFunction
+from gridbatch.udf.records import to_records
 
 BATCH_ROWS = (1, 3, 100_000)
 

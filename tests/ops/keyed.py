@@ -8,8 +8,8 @@ from fractions import Fraction
 
 import pyarrow as pa
 
-from gridbatch.ops.keys import storage, storage_type, tick_nanoseconds
-from gridbatch.ops.stream import Stream, Workspace
+from gridbatch.columns.keys.kinds import storage, storage_type, tick_nanoseconds
+from gridbatch.columns.stream import Stream, Workspace
 
 INTEGERS = [0, 1, -1, 2, 34, 127, -128, 255, 1000, -1000, 86_400, 2**24 + 1, 2**31 - 1, -(2**31)]
 INTEGERS += [2**53, 2**53 + 1, -(2**53) - 1, 2**63 - 1, -(2**63), 2**63, 2**64 - 1, 2**64, 10**30]

@@ -12,19 +12,19 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from gridbatch.columns.blocks import decode_block, encode_block
+from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.expr.evaluate import derive, filter_by
+from gridbatch.expr.expression import field
 from gridbatch.model.errors import SchemaError, UsageError
 from gridbatch.model.units import KIB, MIB
-from gridbatch.ops.aggregate import (
+from gridbatch.ops.aggregate.streams import (
     aggregate_sorted,
     finish_aggregate,
     parse_aggregations,
     partial_aggregate,
 )
-from gridbatch.ops.blocks import decode_block, encode_block
-from gridbatch.ops.evaluate import derive, filter_by
-from gridbatch.ops.expression import field
-from gridbatch.ops.sort import sort
-from gridbatch.ops.stream import Stream, Workspace
+from gridbatch.ops.sort.external import sort
 
 D = Decimal
 OTHER_NAN = np.array([0xFFF8000000000001], np.uint64).view(np.float64).item()

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from gridbatch.columns.stream import Aligned, AlignedStream
 from gridbatch.model.errors import JobError, SchemaError, UsageError
 from gridbatch.ops.calls import call_each, filter_with
-from gridbatch.ops.function import UserFunction, guarded
-from gridbatch.ops.stream import Aligned, AlignedStream
+from gridbatch.udf.function import UserFunction, guarded
 from tests.ops.function_helpers import emitted_by, in_batches, mapped, room, settled
 from tests.ops.typed_table import TYPED
 

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from gridbatch.columns.keys.hashing import bucket_numbers
+from gridbatch.columns.stream import Workspace
 from gridbatch.model.errors import JobError
 from gridbatch.model.task import TaskCounters
 from gridbatch.ops.distribute import check_layout, function_router, hash_router, scatter
-from gridbatch.ops.hashing import bucket_numbers
-from gridbatch.ops.stream import Workspace
 from tests.ops.keyed import as_stream, ids, plain_sort, random_case, random_workspace
 
 NUMBERS = pa.record_batch({"id": range(6)})

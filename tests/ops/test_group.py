@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from gridbatch.columns.stream import Stream
 from gridbatch.model.errors import DataLossError, JobError
-from gridbatch.ops.function import UserFunction
-from gridbatch.ops.group import group
-from gridbatch.ops.stream import Stream
+from gridbatch.ops.group.calling import group
+from gridbatch.udf.function import UserFunction
 from tests.ops.function_helpers import in_batches, room, same_at_any_batch_size, settled
 from tests.ops.typed_table import TYPED
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from gridbatch.columns.stream import Workspace
 from gridbatch.model.errors import SchemaError
-from gridbatch.ops import broadcast
-from gridbatch.ops.cartesian import cartesian_pairs
-from gridbatch.ops.join import join_pairs, join_records, unmatched_last
-from gridbatch.ops.stream import Workspace
+from gridbatch.ops.join import hashed as broadcast
+from gridbatch.ops.join.cartesian import cartesian_pairs
+from gridbatch.ops.join.streams import join_pairs, join_records, unmatched_last
 from tests.ops.keyed import (
     FAMILIES,
     NULL,

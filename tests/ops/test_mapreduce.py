@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 from gridbatch.model.errors import JobError, SchemaError
-from gridbatch.ops.function import UserFunction
-from gridbatch.ops.mapreduce import key_fields, map_pairs, reduce_pairs
-from gridbatch.ops.sort import sort
+from gridbatch.ops.mapreduce.streams import key_fields, map_pairs, reduce_pairs
+from gridbatch.ops.sort.external import sort
+from gridbatch.udf.function import UserFunction
 from tests.ops.function_helpers import in_batches, room, same_at_any_batch_size, settled
 
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from gridbatch.model.errors import JobError
-from gridbatch.ops.function import UserFunction
 from gridbatch.ops.recurse import finish, fold, fold_partials, input_schema
+from gridbatch.udf.function import UserFunction
 from tests.ops.function_helpers import in_batches, room, same_at_any_batch_size, settled
 from tests.ops.typed_table import TYPED
 

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from gridbatch.ops.merge import merge
-from gridbatch.ops.ordering import SortKeys
-from gridbatch.ops.ranges import choose_splitters, range_router, sample_keys
-from gridbatch.ops.searching import locate
-from gridbatch.ops.sort import sort
-from gridbatch.ops.stream import Stream, Workspace
+from gridbatch.columns.keys.searching import locate
+from gridbatch.columns.keys.sort_keys import SortKeys
+from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.ops.sort.external import sort
+from gridbatch.ops.sort.merge import merge
+from gridbatch.ops.sort.ranges import choose_splitters, range_router, sample_keys
 from tests.ops.keyed import (
     as_stream,
     checked_ids,

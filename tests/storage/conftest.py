@@ -1,6 +1,7 @@
 import pytest
 
-from gridbatch.storage import name_state, repair
+from gridbatch.storage.namenode import repair
+from gridbatch.storage.namenode import state as name_state
 from tests.storage.rig import Rig
 
 

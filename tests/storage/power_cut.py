@@ -5,7 +5,7 @@ import stat
 import threading
 from pathlib import Path
 
-from gridbatch.storage.catalog_file import CatalogFile
+from gridbatch.storage.namenode.catalog_file import CatalogFile
 
 _SQLITE_FULL = 2
 

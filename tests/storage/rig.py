@@ -15,11 +15,11 @@ from gridbatch.net.credentials import Credentials
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.net.server import Server
 from gridbatch.net.shaping import Link
-from gridbatch.storage.datanode import DataNode
+from gridbatch.storage.datanode.server import DataNode
 from gridbatch.storage.dfs import Dfs
 from gridbatch.storage.errors import DamagedSegmentError
-from gridbatch.storage.namenode import NameNode
-from gridbatch.storage.segment import read_segment
+from gridbatch.storage.namenode.server import NameNode
+from gridbatch.storage.segments.parquet import read_segment
 from gridbatch.storage.upload import PlainWriter
 from tests.storage.support import SCHEMA, are_settled, segments_of
 

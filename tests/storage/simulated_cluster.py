@@ -4,10 +4,11 @@ import itertools
 from dataclasses import dataclass, field
 
 from gridbatch.model.tables import Chunk, Commit, Segment, TableChange, Target
-from gridbatch.storage import messages, views
-from gridbatch.storage.catalog import Catalog
-from gridbatch.storage.name_state import NameState, new_run
-from gridbatch.storage.rows import Change, ClusterRow
+from gridbatch.storage import messages
+from gridbatch.storage.namenode import views
+from gridbatch.storage.namenode.catalog import Catalog
+from gridbatch.storage.namenode.rows import Change, ClusterRow
+from gridbatch.storage.namenode.state import NameState, new_run
 from tests.storage.simulated_node import SimulatedNode
 
 DEAD_AFTER_SECONDS = 8

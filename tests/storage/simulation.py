@@ -11,8 +11,9 @@ from collections import Counter, defaultdict
 
 from gridbatch.model.errors import ConflictError, DataLossError, TableExistsError, UsageError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, Target
-from gridbatch.storage import messages, views
+from gridbatch.storage import messages
 from gridbatch.storage.errors import LeaseExpiredError
+from gridbatch.storage.namenode import views
 from tests.storage.simulated_cluster import LEASE_SECONDS, SimulatedCluster, Write
 from tests.storage.support import segments_of
 

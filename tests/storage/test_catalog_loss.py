@@ -7,7 +7,7 @@ import pytest
 from gridbatch.model.errors import AuthenticationError, StorageError
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Commit
-from gridbatch.storage.catalog_file import CATALOG_FILE_NAME
+from gridbatch.storage.namenode.catalog_file import CATALOG_FILE_NAME
 from tests.storage.rig import eventually
 from tests.storage.support import contents
 

@@ -7,7 +7,7 @@ import pytest
 import gridbatch
 from gridbatch.model.tables import Layout, SaveMode, Target
 from gridbatch.storage import messages
-from gridbatch.storage.compaction import QUIET_SECONDS
+from gridbatch.storage.namenode.compaction import QUIET_SECONDS
 from tests.storage.rig import eventually
 from tests.storage.simulated_cluster import Write, cluster_of
 from tests.storage.support import ask, segments_of

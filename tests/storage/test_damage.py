@@ -7,9 +7,11 @@ import pytest
 
 from gridbatch.model.errors import DataLossError, VersionError
 from gridbatch.model.units import MIB
-from gridbatch.storage import checksums, replica_service, upload
+from gridbatch.storage import upload
+from gridbatch.storage.datanode import replica_service
 from gridbatch.storage.errors import DamagedSegmentError
-from gridbatch.storage.segment import read_segment
+from gridbatch.storage.segments import checksums
+from gridbatch.storage.segments.parquet import read_segment
 from tests.storage.rig import eventually
 from tests.storage.support import HARMS, SCHEMA, contents, flip_bit, write_segment
 

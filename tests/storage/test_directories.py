@@ -10,8 +10,8 @@ import pytest
 
 from gridbatch.model.errors import StorageError, VersionError
 from gridbatch.storage import durable, transfer
-from gridbatch.storage.catalog_file import CATALOG_FILE_NAME, CatalogFile
 from gridbatch.storage.directory import DataDirectory
+from gridbatch.storage.namenode.catalog_file import CATALOG_FILE_NAME, CatalogFile
 from tests.storage.rig import eventually
 from tests.storage.support import contents
 

@@ -9,7 +9,7 @@ import pytest
 
 import gridbatch
 from gridbatch.model.errors import GridBatchError
-from gridbatch.storage import namenode
+from gridbatch.storage.namenode import server as namenode
 from tests.storage.support import contents
 
 ON_A_SMALL_DISK = """

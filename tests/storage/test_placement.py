@@ -8,7 +8,7 @@ from gridbatch.model.errors import DataLossError, UsageError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, Target
 from gridbatch.model.units import MIB
 from gridbatch.storage.messages import Allot
-from gridbatch.storage.repair import MAX_COPY_BYTES_PER_NODE
+from gridbatch.storage.namenode.repair import MAX_COPY_BYTES_PER_NODE
 from tests.storage.simulated_cluster import DEAD_AFTER_SECONDS, Write, cluster_of
 from tests.storage.support import segments_of
 

@@ -9,7 +9,7 @@ from gridbatch.model.errors import GridBatchError
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Chunk, Commit, SaveMode, TableChange, Target
 from gridbatch.storage import durable
-from gridbatch.storage.catalog_file import CatalogFile
+from gridbatch.storage.namenode.catalog_file import CatalogFile
 from tests.storage.power_cut import Disk, unpack
 from tests.storage.rig import Rig, eventually
 from tests.storage.support import SCHEMA, segments_of, write_segment

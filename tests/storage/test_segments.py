@@ -5,11 +5,11 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from gridbatch.columns.stream import Stream
 from gridbatch.model.errors import ProtocolError, SchemaError
 from gridbatch.model.units import KIB, MIB
-from gridbatch.ops.stream import Stream
-from gridbatch.storage.replica_store import segment_path
-from gridbatch.storage.segment import read_segment, write_segments
+from gridbatch.storage.datanode.replica_store import segment_path
+from gridbatch.storage.segments.parquet import read_segment, write_segments
 
 SECONDS = pa.timestamp("s", "Europe/Oslo")
 COLUMNS = {

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from gridbatch.storage.catalog import Catalog
-from gridbatch.storage.repair import Repair
+from gridbatch.storage.namenode.catalog import Catalog
+from gridbatch.storage.namenode.repair import Repair
 from tests.storage.simulation import simulate
 
 

@@ -44,11 +44,12 @@ def watch(owner, name, before=None, after=None, when=lambda *_: True):
 
 
 def set_wires():
-    from gridbatch.storage import durable, rows
-    from gridbatch.storage.allotting import Allotter
-    from gridbatch.storage.catalog_file import CatalogFile
-    from gridbatch.storage.chain import Downstream
-    from gridbatch.storage.replica_store import ReplicaStore
+    from gridbatch.storage import durable
+    from gridbatch.storage.datanode.chain import Downstream
+    from gridbatch.storage.datanode.replica_store import ReplicaStore
+    from gridbatch.storage.namenode import rows
+    from gridbatch.storage.namenode.allotting import Allotter
+    from gridbatch.storage.namenode.catalog_file import CatalogFile
 
     def changes_a_named_table(_, change):
         return any(isinstance(row, rows.TableRow) and row.name for row in change.put)

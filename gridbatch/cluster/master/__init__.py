@@ -1,0 +1,1 @@
+"""The master: jobs, from submission to commit."""

@@ -1,0 +1,1 @@
+"""The worker: running the master's tasks."""

@@ -1,0 +1,56 @@
+"""What a worker and its executors say to each other, each message after its length."""
+
+import struct
+from dataclasses import dataclass, field
+
+from gridbatch.cluster.orders import StageSpec, TaskFailed
+from gridbatch.execution.output_file import PartFile
+from gridbatch.model import codec
+from gridbatch.model.task import SegmentFile, TaskCounters
+
+LENGTH = struct.Struct("<Q")
+
+
+@dataclass(frozen=True)
+class TaskRequest:
+    attempt: int
+    job: str
+    stage: int
+    task: int
+    spec: StageSpec | None
+    """None if this executor was sent it before."""
+    segments: tuple[tuple[SegmentFile, ...], ...]
+    parts: tuple[tuple[PartFile, ...], ...]
+    memory_bytes: int
+    scratch_dir: str
+    output_path: str
+
+
+@dataclass(frozen=True)
+class TaskReply:
+    digest: int = 0
+    part_bytes: tuple[int, ...] = ()
+    counters: TaskCounters = field(default_factory=TaskCounters)
+    schema: bytes | None = None
+    saved: tuple[SegmentFile, ...] = ()
+    seconds: float = 0.0
+    peak_memory_bytes: int = 0
+    failed: TaskFailed | None = None
+    damaged_segment: str | None = None
+
+
+@dataclass(frozen=True)
+class ToExecutor:
+    run: TaskRequest | None = None
+    ended_job: str | None = None
+
+
+@dataclass(frozen=True)
+class FromExecutor:
+    reply: TaskReply | None = None
+    """None says that the program is loaded and has begun."""
+
+
+def framed(message: ToExecutor | FromExecutor) -> bytes:
+    body = codec.encode(message)
+    return LENGTH.pack(len(body)) + body

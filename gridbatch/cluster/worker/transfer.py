@@ -1,0 +1,136 @@
+"""Moving one part of many attempts' outputs from the worker that has them, in one stream."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiofiles
+
+from gridbatch.execution.output_file import (
+    Block,
+    DamagedOutputError,
+    PartFile,
+    PartReader,
+    check_block,
+    damaged_output,
+    index_bytes,
+)
+from gridbatch.net.channel import PIECE_BYTES, Channel
+from gridbatch.net.messages import Message
+
+_BYTES_PER_DISK_CALL = 4 * PIECE_BYTES
+
+
+@dataclass(frozen=True)
+class FetchPart(Message):
+    job: str
+    epoch: int
+    attempts: tuple[int, ...]
+    part: int
+
+
+@dataclass(frozen=True)
+class PartIndex(Message):
+    """The blocks follow back to back, cut into pieces without regard to their ends."""
+
+    blocks: tuple[tuple[tuple[int, int], ...], ...]
+    """For each attempt, the size and the checksum of each block."""
+
+
+@dataclass(frozen=True)
+class PartPiece(Message):
+    pass
+
+
+@dataclass(frozen=True)
+class OutputsMissing(Message):
+    attempts: tuple[int, ...]
+
+
+async def send_part(channel: Channel, files: Sequence[PartFile]) -> None:
+    readers, missing = await asyncio.to_thread(_open_all, files)
+    if missing:
+        await channel.send(OutputsMissing(missing))
+        return
+    index = PartIndex(tuple(tuple(block[1:] for block in reader.blocks) for reader in readers))
+    await channel.send(index)
+    buffers, remaining = _read_all(readers), _total_bytes(index)
+    while remaining:
+        buffer = memoryview(await asyncio.to_thread(next, buffers))
+        remaining -= len(buffer)
+        for start in range(0, len(buffer), PIECE_BYTES):
+            await channel.send(PartPiece(), buffer[start : start + PIECE_BYTES])
+
+
+async def receive_file(channel: Channel, path: Path) -> int:
+    """Write an output file whose part i is what attempt i sent, and return its blocks' size.
+
+    The blocks keep the checksums that their producer gave them, and their reader checks those.
+    """
+    index = await _receive_index(channel)
+    parts: list[list[Block]] = []
+    offset = 0
+    for blocks in index.blocks:
+        parts.append([])
+        for num_bytes, checksum in blocks:
+            parts[-1].append(Block(offset, num_bytes, checksum))
+            offset += num_bytes
+    async with aiofiles.open(path, "wb") as file:
+        buffer, remaining = bytearray(), offset
+        while remaining:
+            _, piece = await channel.receive(PartPiece)
+            remaining -= len(piece)
+            buffer += piece
+            if len(buffer) >= _BYTES_PER_DISK_CALL:
+                await file.write(buffer)
+                buffer = bytearray()
+        await file.write(buffer + index_bytes(parts, offset))
+    return offset
+
+
+async def receive_blocks(
+    channel: Channel, attempts: Sequence[int]
+) -> AsyncIterator[tuple[int, int, bytes]]:
+    """Yield each checked block, after its attempt's position and its own within that attempt."""
+    index, buffer = await _receive_index(channel), bytearray()
+    for position, (attempt, blocks) in enumerate(zip(attempts, index.blocks, strict=True)):
+        for number, (num_bytes, checksum) in enumerate(blocks):
+            while len(buffer) < num_bytes:
+                buffer += (await channel.receive(PartPiece))[1]
+            block = bytes(memoryview(buffer)[:num_bytes])
+            del buffer[:num_bytes]
+            yield position, number, check_block(attempt, block, checksum)
+
+
+async def _receive_index(channel: Channel) -> PartIndex:
+    answer, _ = await channel.receive((PartIndex, OutputsMissing))
+    if isinstance(answer, OutputsMissing):
+        raise damaged_output(answer.attempts, "the worker no longer has it")
+    return answer
+
+
+def _total_bytes(index: PartIndex) -> int:
+    return sum(num_bytes for blocks in index.blocks for num_bytes, _ in blocks)
+
+
+def _open_all(files: Sequence[PartFile]) -> tuple[list[PartReader], tuple[int, ...]]:
+    readers, missing = [], []
+    for file in files:
+        try:
+            readers.append(PartReader(file))
+        except DamagedOutputError:
+            missing.append(file.attempt)
+    return readers, tuple(missing)
+
+
+def _read_all(readers: Sequence[PartReader]) -> Iterator[bytearray]:
+    buffer = bytearray()
+    for reader in readers:
+        for offset, num_bytes, _ in reader.blocks:
+            for start in range(0, num_bytes, _BYTES_PER_DISK_CALL):
+                buffer += reader.read(offset + start, min(_BYTES_PER_DISK_CALL, num_bytes - start))
+                if len(buffer) >= _BYTES_PER_DISK_CALL:
+                    yield buffer
+                    buffer = bytearray()
+    yield buffer

@@ -1,0 +1,1 @@
+"""Exact computations on whole arrays."""

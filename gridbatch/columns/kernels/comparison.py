@@ -1,0 +1,134 @@
+"""Exact comparison of columns whose types differ. Arrow's own would round one side first."""
+
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers
+from gridbatch.columns.kernels import decimals
+from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage, tick_nanoseconds
+from gridbatch.columns.keys.sort_keys import orderable
+
+COMPARISONS = {
+    "==": pc.equal,
+    "!=": pc.not_equal,
+    "<": pc.less,
+    "<=": pc.less_equal,
+    ">": pc.greater,
+    ">=": pc.greater_equal,
+}
+_FEW_CONSTANTS = 16
+_TIMESTAMPS = (KeyKind.NAIVE_TIMESTAMP, KeyKind.ZONED_TIMESTAMP)
+
+
+def compare(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
+    if pa.null() in (left.type, right.type):
+        return pa.nulls(len(left), pa.bool_())
+    left, right = comparable(left, right.type), comparable(right, left.type)
+    if left.type != right.type:
+        if key_kind(left.type) == KeyKind.NUMBER:
+            left, right = _align_numbers(left, right)
+        elif pa.types.is_temporal(left.type):
+            left, right = _align_times(left, right)
+    return COMPARISONS[operator](left, right)
+
+
+def comparable(values: pa.Array, other: pa.DataType) -> pa.Array:
+    """Return `values` ready to be compared with the type `other`, or raise TypeError."""
+    values = storage(values)
+    mine, theirs = key_kind(values.type), key_kind(other)
+    if mine is None or theirs is None:
+        raise TypeError(f"values of type {other if mine else values.type} cannot be compared")
+    if (mine, theirs) == (KeyKind.ZONED_TIMESTAMP, KeyKind.DATE):
+        return pc.local_timestamp(values)
+    if mine != theirs and {mine, theirs}.difference(_TIMESTAMPS) != {KeyKind.DATE}:
+        raise TypeError(
+            f"{mine.value} cannot be compared with {theirs.value}; .cast() converts a field"
+        )
+    return values.cast(pa.float32()) if pa.types.is_float16(values.type) else values
+
+
+def representable(constants: pa.Array, data_type: pa.DataType) -> pa.Array:
+    """Return as `data_type` those constants that some value of that type equals."""
+    constants = comparable(constants, data_type)
+    if pa.types.is_fixed_size_binary(data_type):
+        constants = constants.filter(pc.equal(pc.binary_length(constants), data_type.byte_width))
+    if pa.types.is_floating(data_type):
+        nearest = decimals.to_float(constants)
+    elif pa.types.is_decimal(data_type) and pa.types.is_integer(constants.type):
+        nearest = decimals.as_decimal(constants)
+    elif pa.types.is_decimal(constants.type) and constants.type.scale > (
+        scale := decimals.as_decimal_type(data_type).scale
+    ):
+        ones = as_arrow(np.ones(len(constants), np.int8))
+        rounded_type = decimals.decimal_type(decimals.MAX_DIGITS, scale)
+        nearest = decimals.calculate("/", constants, ones, rounded_type)
+    else:
+        nearest = constants
+    nearest = nearest.cast(data_type, safe=False)
+    is_same = compare("==", nearest, constants)
+    if pa.types.is_decimal(data_type):
+        # An unchecked cast lets through more digits than the type declares.
+        limit = Decimal(10) ** decimals.whole_digits(data_type)
+        fits = [number.copy_abs() < limit for number in nearest.to_pylist()]
+        is_same = pc.and_(is_same, pa.array(fits, pa.bool_()))
+    return nearest.filter(is_same)
+
+
+def is_among(values: pa.Array, wanted: pa.Array) -> pa.Array:
+    """Look values up among constants of their own type, which are sorted and hold no NaN."""
+    values, wanted = orderable(values), orderable(wanted)
+    is_searchable = not pa.types.is_decimal(values.type)
+    if len(wanted) <= max(len(values) // 4, _FEW_CONSTANTS) or not is_searchable:
+        return pc.is_in(values, wanted)
+    # is_in would build its hash table afresh for every batch.
+    places = as_numbers(pc.search_sorted(wanted, values)).clip(0, len(wanted) - 1)
+    return pc.equal(values, wanted.take(as_arrow(places)))
+
+
+def _align_numbers(left: pa.Array, right: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return two columns that Arrow compares as the true values compare."""
+    types = (left.type, right.type)
+    if any(map(pa.types.is_floating, types)):
+        left_floats, right_floats = decimals.to_float(left), decimals.to_float(right)
+        # Rounding keeps order, so only a tie can hide a difference: the error of that rounding.
+        ties = as_arrow(as_flags(pc.equal(left_floats, right_floats)))
+        if not ties.true_count:
+            return left_floats, right_floats
+        return (
+            pc.replace_with_mask(left_floats, ties, _rounding_signs(left.filter(ties))),
+            pc.replace_with_mask(right_floats, ties, _rounding_signs(right.filter(ties))),
+        )
+    if all(map(pa.types.is_integer, types)) and pa.uint64() not in types:
+        return left, right
+    common = decimals.common_type(*types)
+    return left.cast(common), right.cast(common)
+
+
+def _rounding_signs(numbers: pa.Array) -> pa.Array:
+    """Return 1, 0 or -1 as each number is above, at or below the float nearest to it."""
+    if pa.types.is_floating(numbers.type) or (
+        pa.types.is_integer(numbers.type)
+        and pc.max(pc.abs(decimals.to_float(numbers))).as_py() < 2**53
+    ):
+        return as_arrow(np.zeros(len(numbers)))
+    encoded = decimals.as_decimal(numbers).dictionary_encode()
+    signs = [(n > float(n)) - (n < float(n)) for n in encoded.dictionary.to_pylist()]
+    return pa.array(signs, pa.float64()).take(encoded.indices)
+
+
+def _align_times(left: pa.Array, right: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return both as counts of the finer unit. The year 9999 overflows int64 nanoseconds."""
+    unit = min(tick_nanoseconds(left.type), tick_nanoseconds(right.type))
+    return _align_numbers(_ticks(left, unit), _ticks(right, unit))
+
+
+def _ticks(times: pa.Array, unit_nanoseconds: int) -> pa.Array:
+    ticks = times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
+    factor = pa.scalar(tick_nanoseconds(times.type) // unit_nanoseconds)
+    try:
+        return pc.multiply_checked(ticks, factor)
+    except pa.ArrowInvalid:
+        return decimals.calculate("*", ticks, pa.repeat(factor, len(ticks)))

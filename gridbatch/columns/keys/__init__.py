@@ -1,0 +1,1 @@
+"""Which values are one key, and how keys are hashed, ordered and searched."""

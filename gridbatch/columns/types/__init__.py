@@ -1,0 +1,1 @@
+"""Families of types, which type holds two others, and exact changes of type."""

@@ -1,0 +1,150 @@
+"""A running task, and the program that a stage gives to its executors."""
+
+import contextlib
+import io
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from gridbatch.columns.batching import empty_batch
+from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.model.errors import JobError, SchemaError, unknown_field
+from gridbatch.model.task import TaskContext
+from gridbatch.model.units import KIB, MIB
+
+CLASH_SUFFIX = "_right"
+MAX_BATCH_BYTES = 8 * MIB
+_MIN_BATCH_BYTES = 64 * KIB
+# The rest of a slot's memory is for the batches on their way between operators.
+_OPERATORS_SHARE = 0.7
+
+Fields = frozenset[str] | None
+"""Some fields by name, or None for all."""
+
+
+class Task:
+    def __init__(self, context: TaskContext, memory_holders: int = 1) -> None:
+        self.context = context
+        self.index = context.task_index
+        self.accepts_any_field = False
+        """An input was empty and of unknown schema, so no field name can be called wrong."""
+        self.unsuffixed_fields: set[str] = set()
+        """A join's right fields that kept their names, as that input's names were unknown."""
+        batch_bytes = min(MAX_BATCH_BYTES, max(_MIN_BATCH_BYTES, context.memory_bytes // 96))
+        self.workspace = Workspace(
+            memory_bytes=int(context.memory_bytes * _OPERATORS_SHARE / max(1, memory_holders)),
+            batch_bytes=context.batch_bytes or batch_bytes,
+            scratch_dir=context.scratch_dir,
+            counters=context.counters,
+            job_state=context.job_state,
+        )
+
+    def require(self, stream: Stream, fields: Iterable[str], operator: str) -> Stream:
+        """Check the names that could not be checked while planning."""
+        schema = stream.schema
+        missing = [name for name in dict.fromkeys(fields) if name not in schema.names]
+        if not missing:
+            return stream
+        if not self.accepts_any_field:
+            raise unknown_field(missing[0], schema.names, operator)
+        batches = self.lacking(stream, missing, operator)
+        schema = pa.schema([*schema, *(pa.field(name, pa.null()) for name in missing)])
+        return Stream(
+            schema,
+            (
+                pa.record_batch([*batch.columns, *[pa.nulls(len(batch))] * len(missing)], schema)
+                for batch in batches
+            ),
+        )
+
+    def lacking(
+        self, stream: Stream, missing: Iterable[str], operator: str
+    ) -> Iterator[pa.RecordBatch]:
+        """Give the batches, unless a missing field's values are there under another name."""
+        suffixed = {name + CLASH_SUFFIX for name in self.unsuffixed_fields}
+        misnamed = min(suffixed.intersection(missing), default=None)
+        for batch in stream.batches:
+            if misnamed and len(batch):
+                raise SchemaError(
+                    f"{operator}: there is no field {misnamed!r}, because the left side of a join"
+                    " has no records to show which names clash. Name that side's fields with"
+                    " select() or schema=."
+                )
+            yield batch
+
+
+Step = Callable[[Task], Stream]
+"""Gives a task's records. Steps are partials of module functions, so that they pickle small."""
+Sink = Callable[[Task], None]
+"""Runs a whole task."""
+
+
+@dataclass(frozen=True)
+class Program:
+    sink: Sink
+    memory_holders: int
+    whole_record_sink: Sink | None = None
+    """The same work on whole records, where `sink` reads only the fields that functions use."""
+
+    def run(self, context: TaskContext) -> None:
+        try:
+            self.sink(Task(context, self.memory_holders))
+        except JobError as error:
+            first_failure = error
+        else:
+            return
+        if self.whole_record_sink is not None:
+            # Fail again, quietly, for an error that shows all of the record. Inside the `except`
+            # block, the new error would be chained to the first.
+            printed = io.StringIO()
+            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+                self.whole_record_sink(Task(context, self.memory_holders))
+        raise first_failure
+
+
+def kept_fields(schema: pa.Schema, wanted: Fields) -> list[str]:
+    """Choose the fields to carry on with.
+
+    If a name is unknown they all stay, so that the error to come can list them. If none is
+    wanted the narrowest stays, since operators need a column to count by.
+    """
+    names: list[str] = schema.names
+    if wanted is None or not wanted.issubset(names) or not names:
+        return names
+    return [name for name in names if name in wanted] or [min(schema, key=_bit_width).name]
+
+
+def project(stream: Stream, names: Collection[str]) -> Stream:
+    names = list(names)
+    if names == stream.schema.names:
+        return stream
+    return Stream(subschema(stream.schema, names), (b.select(names) for b in stream.batches))
+
+
+def prune(stream: Stream, wanted: Fields) -> Stream:
+    return project(stream, kept_fields(stream.schema, wanted))
+
+
+def subschema(schema: pa.Schema, names: Iterable[str]) -> pa.Schema:
+    return pa.schema([schema.field(name) for name in names])
+
+
+def load_schema(serialized: bytes) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(serialized))
+
+
+def dump_schema(schema: pa.Schema) -> bytes:
+    return bytes(schema.serialize())
+
+
+def one_batch(stream: Stream) -> pa.RecordBatch:
+    """Gather a stream that is known to be small."""
+    return pa.concat_batches([empty_batch(stream.schema), *stream.batches])
+
+
+def _bit_width(field: pa.Field) -> float:
+    try:
+        return float(field.type.bit_width)
+    except ValueError:
+        return float("inf")

@@ -1,0 +1,1 @@
+"""Expressions: their tree, their types and their evaluation."""

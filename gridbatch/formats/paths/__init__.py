@@ -1,0 +1,1 @@
+"""From paths to files, here and in S3."""

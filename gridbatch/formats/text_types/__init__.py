@@ -1,0 +1,1 @@
+"""The types that text can take, and parsing it into them."""

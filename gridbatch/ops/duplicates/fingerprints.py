@@ -1,0 +1,65 @@
+"""Finding repeated keys by their fingerprints, and picking those records out by position."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from gridbatch.columns.buffers import as_arrow, as_numbers
+from gridbatch.columns.keys.hashing import fingerprints
+from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.ops.distribute import Router
+from gridbatch.ops.duplicates.sorted_keys import duplicates
+from gridbatch.ops.sort.external import sort
+
+# A position holds a chunk number above these bits, and a row number in them.
+_ROW_BITS = 40
+_MARKS = pa.schema({"fingerprint": pa.uint64(), "position": pa.int64()})
+_POSITIONS = pa.schema({"position": pa.int64()})
+
+
+def mark(stream: Stream, keys: Sequence[str], chunk: int) -> Stream:
+    def batches() -> Iterator[pa.RecordBatch]:
+        start = chunk << _ROW_BITS
+        for batch in stream.batches:
+            positions = np.arange(start, start + len(batch), dtype=np.int64)
+            start += len(batch)
+            yield pa.record_batch(
+                [as_arrow(fingerprints(batch, keys)), as_arrow(positions)], _MARKS
+            )
+
+    return Stream(_MARKS, batches())
+
+
+def fingerprint_router(num_chunks: int) -> Router:
+    def route(marks: pa.RecordBatch) -> tuple[None, npt.NDArray[np.int64]]:
+        return None, (as_numbers(marks["fingerprint"]) % np.uint64(num_chunks)).astype(np.int64)
+
+    return route
+
+
+def route_to_own_chunk(positions: pa.RecordBatch) -> tuple[None, npt.NDArray[np.int64]]:
+    return None, as_numbers(positions["position"]) >> _ROW_BITS
+
+
+def repeated_positions(marks: Stream, workspace: Workspace) -> Stream:
+    repeated = duplicates(sort(marks, ["fingerprint"], workspace), ["fingerprint"], workspace)
+    return Stream(_POSITIONS, (batch.select(["position"]) for batch in repeated.batches))
+
+
+def pick(stream: Stream, positions: Stream, workspace: Workspace) -> Stream:
+    """Keep the records of one chunk that are at the given positions."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        batch, start, stop = None, 0, 0
+        for wanted in sort(positions, ["position"], workspace).batches:
+            rows = as_numbers(wanted["position"]) & ((1 << _ROW_BITS) - 1)
+            while len(rows):
+                while batch is None or rows[0] >= stop:
+                    batch = next(stream.batches)
+                    start, stop = stop, stop + len(batch)
+                here, rows = np.split(rows, [int(np.searchsorted(rows, stop))])
+                yield batch.take(as_arrow(here - start))
+
+    return Stream(stream.schema, batches())

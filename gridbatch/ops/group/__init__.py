@@ -1,0 +1,1 @@
+"""A function over all the records of each key."""

@@ -1,0 +1,1 @@
+"""Pairing the records of two streams."""

@@ -1,0 +1,1 @@
+"""MapReduce on top of the other operators."""

@@ -1,0 +1,1 @@
+"""Sorting, within a chunk and across chunks."""

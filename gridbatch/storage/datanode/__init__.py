@@ -1,0 +1,1 @@
+"""The data node: one worker's replicas."""

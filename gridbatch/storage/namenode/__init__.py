@@ -1,0 +1,1 @@
+"""The name node: the catalog, commits, placement and repair."""

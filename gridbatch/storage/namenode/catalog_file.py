@@ -1,0 +1,101 @@
+"""The catalog on disk: one SQLite table of rows."""
+
+import contextlib
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from gridbatch.model import codec
+from gridbatch.model.errors import ProtocolError, StorageError
+from gridbatch.storage import durable
+from gridbatch.storage.directory import check_format_version
+from gridbatch.storage.errors import disk_errors
+from gridbatch.storage.namenode.rows import Change, Row
+
+CATALOG_FILE_NAME = "catalog.sqlite3"
+CATALOG_FORMAT_VERSION = 1
+_JOURNAL_MODE_OFFSET, _NO_LOG = 18, b"\x01"
+_ROW_CLASSES = {row_class.__name__: row_class for row_class in Row.__subclasses__()}
+
+
+class CatalogFile:
+    """Its methods block, and must all be called from the thread that opened it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._errors("open"):
+            _discard_foreign_log(path)
+            self._database = sqlite3.connect(path)
+            try:
+                self._prepare()
+            except BaseException:
+                self._database.close()
+                raise
+
+    def load(self) -> Change:
+        with self._errors("read"):
+            rows = self._database.execute("SELECT kind, value FROM rows")
+            return Change([codec.decode(_ROW_CLASSES[kind], value) for kind, value in rows])
+
+    def write(self, change: Change) -> None:
+        with self._errors("write"), self._database:
+            self._database.executemany(
+                "DELETE FROM rows WHERE kind = ? AND key = ?", map(_key, change.delete)
+            )
+            self._database.executemany(
+                "INSERT OR REPLACE INTO rows VALUES (?, ?, ?)",
+                ((*_key(row), codec.encode(row)) for row in change.put),
+            )
+
+    def copy_with(self, change: Change) -> bytes:
+        """Return the content of a catalog file that is this one with a change made."""
+        with self._errors("copy"), tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, CATALOG_FILE_NAME)
+            self._database.execute("VACUUM INTO ?", [str(path)])
+            with contextlib.closing(CatalogFile(path)) as copy:
+                copy.write(change)
+                copy._database.execute("PRAGMA journal_mode = DELETE")
+            return path.read_bytes()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _prepare(self) -> None:
+        (version,) = self._database.execute("PRAGMA user_version").fetchone()
+        check_format_version(version, CATALOG_FORMAT_VERSION, self._path)
+        (verdict,) = self._database.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(f"it is damaged ({verdict}); restore a backup")
+        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        if version == 0:
+            self._database.executescript(
+                f"""BEGIN;
+                CREATE TABLE rows (kind TEXT, key BLOB, value BLOB, PRIMARY KEY (kind, key))
+                    WITHOUT ROWID;
+                PRAGMA user_version = {CATALOG_FORMAT_VERSION};
+                COMMIT;"""
+            )
+        durable.sync(self._path.parent)
+
+    @contextlib.contextmanager
+    def _errors(self, action: str) -> Iterator[None]:
+        try:
+            with disk_errors(f"{action} the catalog", self._path):
+                yield
+        except (sqlite3.Error, ProtocolError, KeyError) as error:
+            raise StorageError(f"Cannot {action} the catalog {self._path}: {error}.") from error
+
+
+def _discard_foreign_log(path: Path) -> None:
+    """SQLite would replay a killed name node's log onto a backup put in its catalog's place.
+
+    A backup's header says that it has no write-ahead log, and a catalog in use never says so.
+    """
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        if file.read(_JOURNAL_MODE_OFFSET + 1)[_JOURNAL_MODE_OFFSET:] == _NO_LOG:
+            path.with_name(f"{path.name}-wal").unlink()
+
+
+def _key(row: Row) -> tuple[str, bytes]:
+    return type(row).__name__, codec.encode([getattr(row, name) for name in row.KEY_FIELDS])

@@ -1,0 +1,1 @@
+"""The files in which tables are stored."""

@@ -1,0 +1,1 @@
+"""From the Python values that functions and programs give to batches."""

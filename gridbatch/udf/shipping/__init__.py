@@ -1,0 +1,1 @@
+"""Sending users' code to the executors."""

@@ -1,0 +1,78 @@
+import functools
+
+import pytest
+
+from gridbatch.udf.field_use import fields_read
+
+
+class Model:
+    def __call__(self, x):
+        return {"a": x.a}
+
+
+def rebinds(x):
+    x = x.a
+    return x.b
+
+
+def keeps(x):
+    def later():
+        return x
+
+    return later
+
+
+@pytest.mark.parametrize(
+    ("fn", "expected"),
+    [
+        (lambda x: {"s": x.a + x["b c"], "t": x.text.upper()}, {"a", "b c", "text"}),
+        (lambda x: [x.a + n for n in x.b], {"a", "b"}),
+        (lambda x: sum(x.a for _ in range(2)), {"a"}),
+        (lambda x: 0 if x is None else x.a, {"a"}),
+        (lambda x: {"missing": x is None}, set()),
+        (lambda x: x.a if x else 0, {"a"}),
+        (lambda x, extra=1: extra + x.count, {"count"}),
+        (Model, {"a"}),
+        (Model(), {"a"}),
+        (Model().__call__, {"a"}),
+    ],
+)
+def test_fields_that_are_certain(fn, expected):
+    assert fields_read(fn, 1) == (expected,)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x,
+        lambda x: x if x.a else None,
+        lambda x: x.a and x,
+        lambda x: x or None,
+        lambda x: {**x},
+        lambda x: x.get("a"),
+        lambda x: list(x.items()),
+        lambda x: "a" in x,
+        lambda x, name="a": x[name],
+        lambda x: x["a" if x.b else "c"],
+        lambda x: print(x.a, x),
+        lambda x: f"{x}",
+        lambda x: [x for _ in range(2)],
+        lambda x: locals(),
+        lambda x: eval("x.a"),
+        lambda *records: records[0].a,
+        rebinds,
+        keeps,
+        dict,
+        functools.partial(lambda n, x: x.a, 1),
+    ],
+)
+def test_none_where_the_record_could_be_used_whole(fn):
+    assert fields_read(fn, 1) == (None,)
+
+
+def test_a_record_chosen_by_a_branch_loses_no_field():
+    assert fields_read(lambda x: (x if x.a else {})["b"], 1) in ((None,), ({"a", "b"},))
+
+
+def test_each_argument_by_itself():
+    assert fields_read(lambda a, b: b if a.code == b.code else None, 2) == ({"code"}, None)

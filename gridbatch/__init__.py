@@ -26,6 +26,7 @@ from gridbatch.model.errors import (
     VersionError,
 )
 from gridbatch.model.version import VERSION
+from gridbatch.model.warnings import GridBatchWarning, InputWarning
 
 if TYPE_CHECKING:
     from gridbatch import sync
@@ -46,7 +47,9 @@ __all__ = [
     "Expression",
     "Grid",
     "GridBatchError",
+    "GridBatchWarning",
     "InputError",
+    "InputWarning",
     "Job",
     "JobCancelledError",
     "JobError",

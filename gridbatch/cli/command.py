@@ -7,12 +7,13 @@ import functools
 import inspect
 import re
 import shlex
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 import typer
 
-from gridbatch.cli.terminal import printable
+from gridbatch.cli.terminal import printable, remark
 from gridbatch.model.errors import GridBatchError, UsageError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -38,7 +39,8 @@ def client_command(function: Callable[..., None]) -> Callable[..., None]:
         for name, group in groups.items():
             given[name] = group(**{field: given.pop(field) for field in fields[name]})
         try:
-            function(**given)
+            with _showing_warnings(functools.cache(lambda text: remark(f"Warning: {text}"))):
+                function(**given)
         except UsageError as error:
             context.fail(printable(str(error), keep="\n"))
 
@@ -51,13 +53,20 @@ def client_command(function: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+@contextlib.contextmanager
+def _showing_warnings(show: Callable[[str], object]) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: show(str(message))  # type: ignore[assignment]
+        yield
+
+
 def flag_of(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
 
 
 @contextlib.contextmanager
 def errors_naming(flags: Mapping[str, str]) -> Iterator[None]:
-    """Respell the library's keywords in an error: `quote=''` becomes `--quote ''`."""
+    """Respell the library's keywords in errors and warnings: `quote=''` becomes `--quote ''`."""
 
     def respell(match: re.Match[str]) -> str:
         flag, value = flags.get(match[1]), match[2]
@@ -75,8 +84,13 @@ def errors_naming(flags: Mapping[str, str]) -> Iterator[None]:
     def respell_list(match: re.Match[str]) -> str:
         return ", ".join(flags.get(name, name) for name in match[0].strip("'").split(", "))
 
+    def respelled(message: str) -> str:
+        return _LISTED_OPTION.sub(respell_list, _KEYWORD.sub(respell, message))
+
+    show = warnings.showwarning
     try:
-        yield
+        with _showing_warnings(lambda text: show(respelled(text), UserWarning, "", 0)):
+            yield
     except GridBatchError as error:
-        error.args = (_LISTED_OPTION.sub(respell_list, _KEYWORD.sub(respell, str(error))),)
+        error.args = (respelled(str(error)),)
         raise

@@ -15,6 +15,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 import uvloop
 
 from gridbatch.model.errors import UsageError
+from gridbatch.model.warnings import Notices
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -29,32 +30,42 @@ class Background:
         self._thread = threading.Thread(target=self._run, name="gridbatch-client", daemon=True)
         self._thread.start()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+    def start(
+        self, work: Coroutine[Any, Any, T], notices: Notices | None = None
+    ) -> concurrent.futures.Future[T]:
         if self.is_stopped:
             work.close()
             raise UsageError("This connection is closed. Use a table inside its `with` block.")
-        return asyncio.run_coroutine_threadsafe(self._tracked(work), self._loop)
+        return asyncio.run_coroutine_threadsafe(
+            self._tracked(work, notices or Notices()), self._loop
+        )
 
-    async def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        return await asyncio.wrap_future(self.start(work))
+    async def wait(self, work: Coroutine[Any, Any, T], notices: Notices | None = None) -> T:
+        notices = notices or Notices()
+        with notices.passed_on():
+            return await asyncio.wrap_future(self.start(work, notices))
 
-    def block(self, work: Coroutine[Any, Any, T]) -> T:
-        future = self.start(work)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # Ctrl-C stops the work too.
+    def block(self, work: Coroutine[Any, Any, T], notices: Notices | None = None) -> T:
+        notices = notices or Notices()
+        with notices.passed_on():
+            future = self.start(work, notices)
+            try:
+                return future.result()
+            finally:
+                future.cancel()  # Ctrl-C stops the work too.
 
     async def wait_each(self, items: AsyncGenerator[T, None]) -> AsyncIterator[T]:
+        notices = Notices()
         try:
-            while (item := await self.wait(_next(items))) is not _END:
+            while (item := await self.wait(_next(items), notices)) is not _END:
                 yield item
         finally:
             self._abandon(items)
 
     def block_each(self, items: AsyncGenerator[T, None]) -> Iterator[T]:
+        notices = Notices()
         try:
-            while (item := self.block(_next(items))) is not _END:
+            while (item := self.block(_next(items), notices)) is not _END:
                 yield item
         finally:
             self._abandon(items)
@@ -76,12 +87,13 @@ class Background:
         if not self.is_stopped:
             self.start(_close(items))
 
-    async def _tracked(self, work: Coroutine[Any, Any, T]) -> T:
+    async def _tracked(self, work: Coroutine[Any, Any, T], notices: Notices) -> T:
         task = asyncio.current_task()
         assert task is not None
         self._work.add(task)
         try:
-            return await work
+            with notices.collecting():
+                return await work
         finally:
             self._work.discard(task)
 

@@ -18,6 +18,7 @@ from gridbatch.model.errors import GridBatchError, JobCancelledError
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.ids import new_id
 from gridbatch.model.reports import JobState
+from gridbatch.model.warnings import pass_on
 from gridbatch.plan import results
 from gridbatch.plan.explain import explain
 from gridbatch.udf.shipping.packing import forget, pack
@@ -73,6 +74,7 @@ async def wait_for(session: Session, job_id: str, progress: ProgressDisplay) -> 
     on_progress = progress.show_job if session.settings.shows_progress else None
     outcome = await session.master.wait(job_id, on_progress, _print)
     report = session.last_job = outcome.report
+    pass_on(report.warnings)
     if report.state is JobState.SUCCEEDED:
         return outcome
     if report.failure is None:

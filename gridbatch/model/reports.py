@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass
 
 from gridbatch.model.errors import Failure
+from gridbatch.model.warnings import Notice
 
 
 class JobState(enum.StrEnum):
@@ -51,6 +52,7 @@ class JobReport:
     peak_memory_bytes: int = 0
     """The largest resident size of an executor while it ran one of the job's tasks."""
     failure: Failure | None = None
+    warnings: tuple[Notice, ...] = ()
 
     @property
     def tasks(self) -> int:

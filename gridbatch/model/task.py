@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from gridbatch.model.tables import Layout
+from gridbatch.model.warnings import Notice
 
 
 @dataclass
@@ -16,6 +17,7 @@ class TaskCounters:
     bytes_spilled: int = 0
     made_copies: bool = False
     """A partition function sent a record to several chunks."""
+    warnings: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True)

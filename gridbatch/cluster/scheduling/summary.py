@@ -9,6 +9,7 @@ from gridbatch.cluster.views import AttemptReport, ResultPiece
 from gridbatch.model.errors import JobError
 from gridbatch.model.reports import JobReport, StageReport
 from gridbatch.model.tables import Chunk, SaveMode, TableChange, Target
+from gridbatch.model.warnings import Notices
 
 _ATTEMPTS_REPORTED = 4000
 
@@ -27,6 +28,7 @@ def add_progress(report: JobReport, job: Job, now: float) -> JobReport:
         bytes_summaries_remote=sum(each.bytes_summaries_remote for each in done),
         bytes_spilled=sum(each.counters.bytes_spilled for each in done),
         peak_memory_bytes=max((each.peak_memory_bytes for each in done), default=0),
+        warnings=tuple(Notices(notice for each in done for notice in each.counters.warnings)),
     )
 
 

@@ -15,6 +15,7 @@ from gridbatch.execution.output_file import DamagedOutputError, OutputWriter, Pa
 from gridbatch.model.errors import Failure, GridBatchError, JobError, StorageError
 from gridbatch.model.tables import Layout
 from gridbatch.model.task import SegmentFile, TaskCounters, TaskProgram
+from gridbatch.model.warnings import Notices
 from gridbatch.plan.compaction import Compaction
 from gridbatch.storage.errors import DamagedSegmentError
 from gridbatch.udf.shipping.packing import activate, unpack
@@ -84,11 +85,13 @@ class TaskRunner:
                 activate(spec.program)  # Another job may have brought modules of the same names.
             on_begin()
             began_at = time.monotonic()
-            with open(request.output_path, "wb") as file:
+            notices = Notices()
+            with open(request.output_path, "wb") as file, notices.collecting():
                 output = OutputWriter(file, spec.num_parts)
                 context = _Context(request, job, output)
                 job.programs[request.stage].run(context)
                 digest, part_bytes = output.finish()
+            context.counters.warnings = tuple(notices)
         except BaseException as error:  # A function may call sys.exit().
             return _failed(request, spec, error)
         return TaskReply(

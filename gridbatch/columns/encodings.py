@@ -1,0 +1,44 @@
+"""Cheaper forms in which a scan may deliver a field, for the operators that can use them.
+
+A stream's schema always has the logical types. For a field that the planner names as `encoded`,
+each batch may hold either that type or its cheaper form:
+
+| logical type | cheaper form |
+|---|---|
+| `string`, `binary` | `dictionary<int32, that type>` |
+| `decimal128(p, s)` with p up to 18 | `decimal64(p, s)` |
+
+Each batch has a dictionary of its own. Its values are distinct and not null, in no order, and some
+may belong to no record of the batch, so work done on them must not fail.
+"""
+
+import pyarrow as pa
+
+MAX_SHORT_DECIMAL_DIGITS = 18
+_TEXT_TYPES = (pa.string(), pa.binary())
+
+
+def cheaper_type(logical: pa.DataType) -> pa.DataType:
+    """The type of the cheaper form, or `logical` itself where there is none."""
+    if logical in _TEXT_TYPES:
+        return pa.dictionary(pa.int32(), logical)
+    if pa.types.is_decimal128(logical) and logical.precision <= MAX_SHORT_DECIMAL_DIGITS:
+        return pa.decimal64(logical.precision, logical.scale)
+    return logical
+
+
+def decoded(array: pa.Array, logical: pa.DataType) -> pa.Array:
+    """The same values in their logical type. It must be given, as decimal64 can be one itself."""
+    if pa.types.is_dictionary(array.type):
+        return array.dictionary_decode()
+    if pa.types.is_decimal64(array.type) and pa.types.is_decimal128(logical):
+        return array.cast(logical, safe=False)
+    return array
+
+
+def decoded_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """The batch with exactly `schema`, the logical one of its stream."""
+    if batch.schema.types == schema.types:
+        return batch
+    columns = list(map(decoded, batch.columns, schema.types))
+    return pa.RecordBatch.from_arrays(columns, schema=schema)

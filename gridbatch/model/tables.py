@@ -31,6 +31,8 @@ class Segment:
     num_bytes: int
     nodes: tuple[str, ...] = ()
     """The ids of the workers that held a replica when this value was made."""
+    statistics: bytes = b""
+    """The ranges of its fields, which only storage/segments/statistics.py reads. May be empty."""
 
 
 @dataclass(frozen=True)

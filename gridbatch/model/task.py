@@ -27,6 +27,8 @@ class SegmentFile:
     path: str
     num_records: int
     num_bytes: int
+    statistics: bytes = b""
+    """As in `Segment`."""
 
 
 class TaskContext(Protocol):

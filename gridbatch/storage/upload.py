@@ -14,6 +14,7 @@ import pyarrow as pa
 from gridbatch.columns.batching import rebatch
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Chunk, Segment, Target
+from gridbatch.model.task import SegmentFile
 from gridbatch.model.units import KIB, MIB
 from gridbatch.storage.datanode.chain import replicate
 from gridbatch.storage.datanode.replica_store import remove_pair
@@ -47,29 +48,29 @@ class _Upload:
         self.writer = writer
         self._piece_bytes = piece_bytes
         self.allotment: Allotment | None = None
-        self.num_records: int | None = None
+        self.finished: SegmentFile | None = None
         """Set once the segment is complete."""
         self.has_left = asyncio.Event()
         self._ready_bytes = 0
         self._has_grown = asyncio.Event()
 
-    def publish(self, num_records: int | None = None) -> None:
+    def publish(self, finished: SegmentFile | None = None) -> None:
         """Let what has been encoded so far be sent."""
-        self._ready_bytes, self.num_records = self.writer.file.num_bytes, num_records
+        self._ready_bytes, self.finished = self.writer.file.num_bytes, finished
         self._has_grown.set()
 
     async def pieces(self) -> Pieces:
         file, offset = self.writer.file, 0
         with disk_errors("read", file.path), file.path.open("rb") as source:
-            while self.num_records is None or offset < self._ready_bytes:
+            while self.finished is None or offset < self._ready_bytes:
                 # The last piece must be known to be the last, so a byte is always held back.
-                if self.num_records is None and offset + self._piece_bytes >= self._ready_bytes:
+                if self.finished is None and offset + self._piece_bytes >= self._ready_bytes:
                     self._has_grown.clear()
                     await self._has_grown.wait()
                     continue
                 # It was only just written, so reading it costs less than a hop to a thread.
                 data = os.pread(source.fileno(), self._piece_bytes, offset)
-                total_bytes = None if self.num_records is None else self._ready_bytes
+                total_bytes = None if self.finished is None else self._ready_bytes
                 yield piece_of(file.digests, offset, len(data), total_bytes), data
                 offset += len(data)
 
@@ -156,7 +157,7 @@ class PlainWriter:
 
     async def _end_segment(self) -> None:
         if upload := self._open:
-            upload.publish((await self._encode(upload.writer.finish)).num_records)
+            upload.publish(await self._encode(upload.writer.finish))
             self._open = None
 
     async def _wait_for_sends(self, at_most: int) -> None:
@@ -185,8 +186,9 @@ class PlainWriter:
             self._dfs, self._request(follows), allotment, upload.pieces, upload.has_left.set
         )
         await asyncio.to_thread(remove_pair, upload.writer.file.path)
-        assert upload.num_records is not None, "only a complete segment is acknowledged"
-        return Segment(allotment.segment, upload.num_records, upload.writer.file.num_bytes, nodes)
+        file = upload.finished
+        assert file is not None, "only a complete segment is acknowledged"
+        return Segment(allotment.segment, file.num_records, file.num_bytes, nodes, file.statistics)
 
     def _new_writer(self) -> SegmentWriter:
         with disk_errors("write in", tempfile.gettempdir()):

@@ -80,7 +80,8 @@ class JobFiles:
         path, num_fetched = await fetch.result()
         if not path.is_relative_to(self.folder):  # A replica, which repair may move or replace.
             self._segments.pop(segment.id, None)
-        return SegmentFile(str(path), segment.num_records, segment.num_bytes), num_fetched
+        file = SegmentFile(str(path), segment.num_records, segment.num_bytes, segment.statistics)
+        return file, num_fetched
 
     async def parts(
         self, outputs: Outputs, part: int, private_folder: Path | None

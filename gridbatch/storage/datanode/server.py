@@ -114,7 +114,7 @@ class DataNode:
         with await open_checked(Path(file.path), file.num_bytes) as source:
             allotment = await self.dfs.call(request)
             nodes = await self._spread(source, request, allotment)
-        return Segment(allotment.segment, file.num_records, file.num_bytes, nodes)
+        return Segment(allotment.segment, file.num_records, file.num_bytes, nodes, file.statistics)
 
     async def _spread(
         self, source: CheckedFile, request: messages.Allot, allotment: messages.Allotment

@@ -268,6 +268,7 @@ class _TableEdit:
             num_bytes=segment.num_bytes,
             born=self._sequence,
             appends=appends,
+            statistics=segment.statistics,
         )
         self._rows.append(row)
         return row

@@ -83,6 +83,7 @@ class SegmentRow(Row):
     """The number of the compaction that replaced it."""
     appends: int = 0
     """How many appended segments it stands for that compaction has yet to settle."""
+    statistics: bytes = b""
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def table_version(
     state: NameState, table: TableRow, chunks: Sequence[Sequence[SegmentRow]] | None = None
 ) -> TableVersion:
     def segment(row: SegmentRow) -> Segment:
-        return Segment(row.id, row.num_records, row.num_bytes, _best_holders(state, row))
+        holders = _best_holders(state, row)
+        return Segment(row.id, row.num_records, row.num_bytes, holders, row.statistics)
 
     chunks = state.catalog.chunks(table) if chunks is None else chunks
     described = tuple(Chunk(tuple(map(segment, chunk))) for chunk in chunks)

@@ -33,6 +33,7 @@ def open_source(
     scratch_dir: Path,
     table_types: pa.Schema | None = None,
     keep_rejects: bool = False,
+    named_fields: Iterable[str] = (),
     **options: Any,
 ) -> Source:
     """List the files and look at the start of each. They must not change until they are read."""
@@ -53,6 +54,7 @@ def open_source(
         {field.name: field.type for field in as_schema({} if types is None else types)},
         {field.name: field.type for field in table_types or () if field.type != pa.null()},
         keep_rejects,
+        frozenset(named_fields),
     )
     reader: Reader
     if format_name in ("csv", "tsv"):

@@ -22,6 +22,8 @@ class ReadSettings:
     table_types: Mapping[str, pa.DataType]
     """The types of the table that is being appended to."""
     keeps_rejects: bool
+    named_fields: frozenset[str] = frozenset()
+    """What the program asks for by name. Only then is an unnamed pandas index a field."""
 
     @property
     def declared_types(self) -> dict[str, pa.DataType]:

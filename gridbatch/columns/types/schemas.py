@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from gridbatch.columns.foreign import is_period, period_texts
 from gridbatch.columns.nesting import entry_type, join_lists, join_structs, make_batch, split_lists
 from gridbatch.columns.types.casting import cast_exactly, extra_field
 from gridbatch.columns.types.widening import MAX_DECIMAL_DIGITS, decimal_type, is_list, widen
@@ -48,6 +49,8 @@ def _is_list_view(kind: pa.DataType) -> bool:
 
 
 def _normalize_type(kind: pa.DataType, name: str) -> pa.DataType:
+    if is_period(kind):
+        return pa.string()
     if isinstance(kind, pa.BaseExtensionType):
         # Arrow's own extensions are known to every process; a library's are not.
         storage = _normalize_type(kind.storage_type, name)
@@ -87,7 +90,7 @@ def _decode(array: pa.Array, target: pa.DataType) -> pa.Array:
     if kind == target and not types.is_nested(kind):
         return array
     if isinstance(kind, pa.BaseExtensionType):
-        return _decode(array.storage, target)
+        return period_texts(array) if is_period(kind) else _decode(array.storage, target)
     if types.is_dictionary(kind):
         return _decode(array.dictionary, target).take(array.indices)
     if types.is_run_end_encoded(kind):

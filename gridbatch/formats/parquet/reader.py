@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,39 +10,56 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridbatch.columns.batching import batch_size
+from gridbatch.columns.foreign import learn_period_type, range_indexes, unnamed_indexes, with_ranges
 from gridbatch.columns.types.schemas import normalize_batch, normalize_schema, unify
+from gridbatch.formats.parquet.old_times import (
+    SparkCalendar,
+    check_int96,
+    has_nanoseconds,
+    int96_fields,
+)
 from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.paths.files import reading as reading_file
 from gridbatch.formats.reader import Piece, Reader, Reading, with_folder_texts
 from gridbatch.formats.typed_input import naming, with_declared_types
+from gridbatch.model.errors import SchemaError
 from gridbatch.model.units import KIB
 
 _FIRST_BATCH_ROWS = 16
 _MAX_BATCH_ROWS = 64 * 1024
 _MAX_GROWTH = 8
+_PROBED_ROWS = 1024
 
 
 @contextlib.contextmanager
-def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
+def _opened(file: InputFile, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
+    """In nanoseconds, the year 9999 that warehouses use for "no end" would wrap round."""
     with file.open() as stream:
-        yield pq.ParquetFile(
+        opened = functools.partial(
+            pq.ParquetFile,
             stream,
             pre_buffer=False,
             buffer_size=1024 * KIB if file.location.s3 else 64 * KIB,
-            # In nanoseconds, the year 9999 that warehouses use for "no end" would wrap round.
-            coerce_int96_timestamp_unit="us",
+            coerce_int96_timestamp_unit=int96_unit,
             page_checksum_verification=True,
         )
+        parquet = opened()
+        if b"pandas.period" in _arrow_note(parquet):
+            learn_period_type()
+            parquet = opened()
+        yield parquet
+
+
+def _arrow_note(parquet: pq.ParquetFile) -> bytes:
+    return base64.b64decode((parquet.metadata.metadata or {}).get(b"ARROW:schema", b""))
 
 
 def _written_schema(parquet: pq.ParquetFile) -> pa.Schema:
     """Parquet has no seconds and no date64, but Arrow's writer records the types that it had."""
-    stored = parquet.schema_arrow
-    note = (parquet.metadata.metadata or {}).get(b"ARROW:schema")
-    has_int96 = any(column.physical_type == "INT96" for column in parquet.schema)
-    if note is None or has_int96:
+    stored, note = parquet.schema_arrow, _arrow_note(parquet)
+    if not note or int96_fields(parquet):
         return normalize_schema(stored)
-    written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(note)))
+    written = pa.ipc.read_schema(pa.py_buffer(note))
     if written.names != stored.names:
         return normalize_schema(stored)
     fields = zip(written, stored, strict=True)
@@ -59,17 +77,25 @@ class ParquetReader(Reader):
     is_cheap_to_reread = True
 
     def inspect(self, files: Sequence[InputFile]) -> list[Piece]:
-        pieces, schema, declared = [], pa.schema([]), self.settings.declared_types
+        pieces, schemas = [], []
         for file in files:
             with reading_file(file.name), naming(file), _opened(file) as parquet:
-                own = _written_schema(parquet)
-                schema = unify(
-                    [schema, pa.schema({f.name: declared.get(f.name, f.type) for f in own})]
-                )
+                schemas.append(self._own_schema(parquet))
                 sizes = _row_group_sizes(parquet.metadata)
             pieces.append(Piece(file, sum(sizes), end=len(sizes), layout=sizes))
-        self.schema, self.fields = schema, tuple(schema.names)
+        try:
+            self.schema = unify(schemas)
+        except SchemaError:
+            self.schema = _unify_by_values(files, schemas)
+        self.fields = tuple(self.schema.names)
         return pieces
+
+    def _own_schema(self, parquet: pq.ParquetFile) -> pa.Schema:
+        declared = self.settings.declared_types
+        left_out = unnamed_indexes(parquet.schema_arrow) - {*declared, *self.settings.named_fields}
+        types = {f.name: f.type for f in _written_schema(parquet) if f.name not in left_out}
+        types |= dict.fromkeys(_range_indexes(parquet), pa.int64())
+        return pa.schema({name: declared.get(name, kind) for name, kind in types.items()})
 
     def cut(self, whole: Piece, target_bytes: int) -> list[Piece]:
         pieces: list[Piece] = []
@@ -83,21 +109,70 @@ class ParquetReader(Reader):
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema([self.schema.field(name) for name in reading.fields or ()])
-        with naming(piece.file), _opened(piece.file) as parquet:
+        groups = range(piece.start, piece.end or 0)
+        with naming(piece.file), contextlib.ExitStack() as files:
+            parquet = _open_for_exact_times(piece.file, groups, wanted, files)
             present = [name for name in wanted.names if name in parquet.schema_arrow.names]
-            absent = {field.name: field.type for field in wanted if field.name not in present}
+            ranges = {n: r for n, r in _range_indexes(parquet).items() if n in wanted.names}
+            absent = {f.name: f.type for f in wanted if f.name not in (*present, *ranges)}
             settings = replace(self.settings, types={**absent, **self.settings.types})
-            batches = parquet.iter_batches(
-                _FIRST_BATCH_ROWS, range(piece.start, piece.end or 0), present, use_threads=False
-            )
+            calendar = SparkCalendar(parquet)
+            first_row = sum(parquet.metadata.row_group(n).num_rows for n in range(piece.start))
+            batches = parquet.iter_batches(_FIRST_BATCH_ROWS, groups, present, use_threads=False)
             for stored in batches:
                 batch = normalize_batch(stored.select(present))
+                calendar.check(batch)
                 # Only decoding shows how large repeated values are, so each batch sizes the next.
                 fitting = batch.num_rows * reading.batch_bytes // max(1, batch_size(batch))
                 most = min(_MAX_GROWTH * batch.num_rows, _MAX_BATCH_ROWS)
                 parquet.reader.set_batch_size(max(1, min(fitting, most)))
+                batch = with_ranges(batch, ranges, first_row)
+                first_row += batch.num_rows
                 batch = with_folder_texts(batch, piece.file, wanted.names)
                 yield self.convert(with_declared_types(batch, settings), wanted)
+
+
+def _range_indexes(parquet: pq.ParquetFile) -> dict[str, range]:
+    return range_indexes(parquet.schema_arrow, parquet.metadata.num_rows)
+
+
+def _open_for_exact_times(
+    file: InputFile, groups: Sequence[int], wanted: pa.Schema, files: contextlib.ExitStack
+) -> pq.ParquetFile:
+    in_us = files.enter_context(_opened(file))
+    names = [name for name in int96_fields(in_us) if name in wanted.names]
+    if not names:
+        return in_us
+    in_ns = files.enter_context(_opened(file, "ns"))
+    unit = "ns" if any(has_nanoseconds(wanted.field(name).type) for name in names) else "us"
+    for name in names:
+        check_int96(in_us, in_ns, groups, name, unit)
+    return in_ns if unit == "ns" else in_us
+
+
+def _unify_by_values(files: Sequence[InputFile], schemas: Sequence[pa.Schema]) -> pa.Schema:
+    """Where types conflict, that of a field with only nulls was its writer's guess, and yields."""
+    fields = []
+    for name in dict.fromkeys(name for schema in schemas for name in schema.names):
+        pairs = zip(files, schemas, strict=True)
+        own = [(file, pa.schema([s.field(name)])) for file, s in pairs if name in s.names]
+        try:
+            common = unify(schema for _, schema in own)
+        except SchemaError:
+            common = pa.schema([])
+            for file, schema in [pair for pair in own if _has_values(pair[0], name)] or own[:1]:
+                with naming(file):
+                    common = unify([common, schema])
+        fields += common
+    return pa.schema(fields)
+
+
+def _has_values(file: InputFile, name: str) -> bool:
+    with reading_file(file.name), _opened(file) as parquet:
+        if name in _range_indexes(parquet):
+            return True
+        batches = parquet.iter_batches(_PROBED_ROWS, columns=[name], use_threads=False)
+        return any(batch[name].null_count < len(batch) for batch in batches)
 
 
 def _row_group_sizes(metadata: pq.FileMetaData) -> list[int]:

@@ -4,10 +4,10 @@ import contextlib
 import dataclasses
 import os
 import tempfile
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,10 +18,8 @@ from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_bytes
 
 if TYPE_CHECKING:
-    from gridbatch.storage.dfs import Dfs
+    from gridbatch.client.admin import Admin
     from gridbatch.sync import Grid
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -101,17 +99,13 @@ class JobConnection(Connection):
     ] = None
 
 
-def whereabouts(grid: "Grid") -> str:
-    settings = grid._session.settings
-    return f"at {settings.address}" if settings.address else f"in {settings.data_dir}"
+def admin(grid: "Grid") -> "Admin":
+    from gridbatch.client.admin import Admin  # Slow to load, and `--help` does without it.
+
+    return Admin(grid)
 
 
 def records_made(grid: "Grid") -> int:
     """Count what the latest job wrote or saved, its rejects included."""
     assert grid.last_job is not None
     return grid.last_job.records
-
-
-def ask_name_node(grid: "Grid", request: Callable[["Dfs"], Coroutine[Any, Any, T]]) -> T:
-    """Make a request that `Grid` does not offer."""
-    return grid._background.block(request(grid._session.dfs))

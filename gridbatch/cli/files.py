@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gridbatch.cli.command import AsJson, client_command
-from gridbatch.cli.connecting import JobConnection, ask_name_node, records_made
+from gridbatch.cli.connecting import JobConnection, admin, records_made
 from gridbatch.cli.field_names import FIELDS, match_fields
 from gridbatch.cli.read_flags import FILES_HELP, READ_FLAGS, ReadFlags
 from gridbatch.cli.tables import table_facts
@@ -126,7 +126,7 @@ def load(
         order = [name for name in source.match(order_by or (), "--order-by") if name not in keys]
         records = source.read(grid)
         present = grid.table(table).describe() if table in grid.tables() else None
-        if present and commit_id and ask_name_node(grid, lambda d: d.has_taken(table, commit_id)):
+        if present and commit_id and admin(grid).has_commit(table, commit_id):
             remark(f"{table!r} has already taken the commit id {commit_id!r}, so it is unchanged.")
             return _report_load(present, 0, 0, as_json)
         if present and not (append or replace):

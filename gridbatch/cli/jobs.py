@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gridbatch.cli.command import AsJson, client_command
-from gridbatch.cli.connecting import Connection, whereabouts
+from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import print_json, print_table, remark, say
 from gridbatch.model.errors import JobError, did_you_mean
 from gridbatch.model.reports import JobReport, JobState
@@ -29,7 +29,7 @@ def jobs(*, as_json: AsJson = False, connection: Connection) -> None:
     if as_json:
         print_json([vars(r) | {"tasks": r.tasks, "tasks_done": r.tasks_done} for r in reports])
     elif not reports:
-        remark(f"There are no jobs {whereabouts(grid)}.")
+        remark(f"There are no jobs {admin(grid).whereabouts}.")
     else:
         headings = ("job", "state", "started", "time", "tasks", "shuffled", "description")
         print_table(headings, map(_row, reports), numbers=headings[3:6])

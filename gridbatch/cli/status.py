@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gridbatch.cli.command import AsJson, client_command
-from gridbatch.cli.connecting import Connection, ask_name_node, whereabouts
+from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import counted, print_facts, print_json, print_table, say
 from gridbatch.cluster.launch.node_options import DEFAULT_MASTER
 from gridbatch.model.errors import UnreachableError
@@ -49,8 +49,8 @@ def status(
         asyncio.run(_wait_for_workers(connection, wait_workers))
     with connection.open() as grid:
         cluster = grid.status()
-        problem = ask_name_node(grid, lambda dfs: dfs.info()).problem
-        draining = {n.id for n in ask_name_node(grid, lambda dfs: dfs.nodes()) if n.draining}
+        problem = admin(grid).problem()
+        draining = {n.id for n in admin(grid).nodes() if n.draining}
         num_tables = len(grid.tables())
         num_jobs = sum(job.state is JobState.RUNNING for job in grid.jobs())
     if len(cluster.workers) < (wait_workers or 0):
@@ -77,7 +77,7 @@ def status(
         }
     else:
         hint = f"none named, so commands run on this machine (try --address {DEFAULT_MASTER})"
-        facts = {"cluster": hint, "tables": f"{num_tables:,} {whereabouts(grid)}"}
+        facts = {"cluster": hint, "tables": f"{num_tables:,} {admin(grid).whereabouts}"}
     print_facts(facts | ({"PROBLEM": problem} if problem else {}))
     rows = [_row(w, "draining" if w.id in draining else "live") for w in cluster.workers]
     rows += [_row(worker, "dead") for worker in cluster.dead_workers]

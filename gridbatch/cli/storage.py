@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gridbatch.cli.command import AsJson, client_command
-from gridbatch.cli.connecting import Connection, ask_name_node, whereabouts
+from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import counted, print_json, say
 from gridbatch.model.errors import StorageError
 from gridbatch.model.units import format_bytes
@@ -42,8 +42,8 @@ def fsck(
     """
     with connection.open() as grid:
         if accept_catalog:
-            ask_name_node(grid, lambda dfs: dfs.accept_catalog())
-        report = ask_name_node(grid, lambda dfs: dfs.fsck())
+            admin(grid).accept_catalog()
+        report = admin(grid).fsck()
     if as_json:
         print_json({"is_healthy": report.is_healthy, **vars(report)})
     else:
@@ -52,7 +52,7 @@ def fsck(
         verdict = "healthy" if report.is_healthy else counted(len(report.problems), "problem")
         say(
             f"Checked {counted(report.replicas_checked, 'replica')}"
-            f" ({format_bytes(report.bytes_checked)}) {whereabouts(grid)}: {verdict}."
+            f" ({format_bytes(report.bytes_checked)}) {admin(grid).whereabouts}: {verdict}."
         )
     if not report.is_healthy:
         raise typer.Exit(1)
@@ -79,9 +79,10 @@ def backup(
         if not (num_tables or connection.master):
             # Run in the wrong folder, it would put an empty catalog over last night's backup.
             raise StorageError(
-                f"There are no tables {whereabouts(grid)} to back up. Give --address or --data-dir."
+                f"There are no tables {admin(grid).whereabouts} to back up."
+                " Give --address or --data-dir."
             )
-        ask_name_node(grid, lambda dfs: dfs.backup(file))
+        admin(grid).back_up_catalog(file)
     say(f"Wrote the catalog of {counted(num_tables, 'table')} to {file}.")
 
 
@@ -117,7 +118,8 @@ def drain(
             progress.show_steps("move replicas", most_replicas - node.num_replicas, most_replicas)
 
     with connection.open() as grid, ProgressDisplay(sys.stderr.isatty()) as progress:
-        ask_name_node(
-            grid, lambda dfs: dfs.cancel_drain(worker) if cancel else dfs.drain(worker, show)
-        )
+        if cancel:
+            admin(grid).cancel_drain(worker)
+        else:
+            admin(grid).drain(worker, show)
     say(f"Worker {worker} {'takes replicas again' if cancel else 'is empty, and can be stopped'}.")

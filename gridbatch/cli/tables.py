@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gridbatch.cli.command import AsJson, TableName, client_command
-from gridbatch.cli.connecting import Connection, ask_name_node, whereabouts
+from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import counted, print_facts, print_json, print_table, remark, say
 from gridbatch.model.units import format_bytes
 
@@ -28,11 +28,11 @@ def ls(*, as_json: AsJson = False, connection: Connection) -> None:
       gridbatch ls --address 10.0.0.1:7400
     """
     with connection.open() as grid:
-        tables = ask_name_node(grid, lambda dfs: dfs.table_health())
+        tables = admin(grid).table_health()
     if as_json:
         print_json([{name: getattr(table, name) for name in _LISTED} for table in tables])
     elif not tables:
-        remark(f"There are no tables {whereabouts(grid)}. `gridbatch load` stores one.")
+        remark(f"There are no tables {admin(grid).whereabouts}. `gridbatch load` stores one.")
     else:
         headings = ("table", "records", "size", "chunks", "index")
         print_table(headings, map(_listed_row, tables), numbers=headings[1:4])

@@ -7,10 +7,9 @@ of the client's I/O runs here, and the async and blocking interfaces both just w
 import asyncio
 import concurrent.futures
 import contextlib
-import functools
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import uvloop
 
@@ -101,38 +100,6 @@ class Background:
         self._loop.run_forever()
         self._loop.run_until_complete(self._loop.shutdown_asyncgens())
         self._loop.close()
-
-
-class HasBackground(Protocol):
-    @property
-    def _background(self) -> Background: ...
-
-
-Owner = TypeVar("Owner", bound=HasBackground)
-
-
-def awaited(
-    action: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
-    """Make an action into a method of the async interface."""
-
-    @functools.wraps(action)
-    async def method(owner: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await owner._background.wait(action(owner, *args, **kwargs))
-
-    return method
-
-
-def blocking(
-    action: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Owner, P], T]:
-    """Make an action into a method of the blocking interface."""
-
-    @functools.wraps(action)
-    def method(owner: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return owner._background.block(action(owner, *args, **kwargs))
-
-    return method
 
 
 async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

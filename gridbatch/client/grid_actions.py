@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from gridbatch.client import saving
+from gridbatch.client.action import action
 from gridbatch.client.background import Background
 from gridbatch.client.builders import TableBuilders
 from gridbatch.client.progress import ProgressDisplay, progress_row_html
@@ -13,6 +14,7 @@ from gridbatch.client.running import submit as submit_work
 from gridbatch.client.running import wait_for
 from gridbatch.client.saving import Modes
 from gridbatch.client.session import Session
+from gridbatch.client.writing import WriterCore
 from gridbatch.cluster.views import ClusterStatus
 from gridbatch.formats.memory import spool_arrow, spool_records
 from gridbatch.model.errors import ConflictError, TableNotFoundError, UsageError
@@ -22,10 +24,14 @@ from gridbatch.plan.nodes import Files, Node, Spooled, Stored
 from gridbatch.storage.names import check_table_name
 
 AnyTable = TypeVar("AnyTable", bound=TableBuilders)
+AnyJob = TypeVar("AnyJob", bound="JobCore[Any]")
+AnyWriter = TypeVar("AnyWriter", bound=WriterCore)
 
 
-class GridCore(Generic[AnyTable]):
+class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
     _table_class: type[AnyTable]
+    _job_class: type[AnyJob]
+    _writer_class: type[AnyWriter]
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -82,12 +88,100 @@ class GridCore(Generic[AnyTable]):
         check_table_name(name)
         return self._table(Stored(name))
 
+    def writer(
+        self, name: str, *, commit_id: str | None = None, replicas: int | None = None
+    ) -> AnyWriter:
+        """Append to a table from this program. Many clients may write one table at once."""
+        return self._writer_class(self._session, name, commit_id, replicas)
+
+    @action
+    async def save(
+        self,
+        tables: Mapping[str, AnyTable],
+        *,
+        mode: Modes = "create",
+        commit_id: str | None = None,
+        replicas: int | None = None,
+    ) -> dict[str, AnyTable]:
+        """Store several tables in one job and one commit. Steps that they share run once."""
+        saved = await saving.save(self._session, tables, mode, commit_id, replicas)
+        return {name: self._table(Stored(table)) for name, table in saved.items()}
+
+    @action
+    async def submit(
+        self,
+        tables: Mapping[str, AnyTable],
+        *,
+        mode: Modes = "create",
+        commit_id: str | None = None,
+        replicas: int | None = None,
+    ) -> AnyJob:
+        """Start a save, and return once it is durable. On a cluster it outlives this client."""
+        session = self._session
+        work = await saving.plan_saves(session, tables, mode, commit_id, replicas)
+        with ProgressDisplay(session.settings.shows_progress) as progress:
+            is_detached = session.settings.address is not None
+            graph, _ = await submit_work(session, work, progress, is_detached=is_detached)
+        return self._job_class(self, graph.id, tables)
+
+    @action
+    async def snapshot(self, name: str) -> AnyTable:
+        """Pin a table to its present version while this client is connected."""
+        check_table_name(name)
+        return self._table(Stored(await self._session.dfs.pin(name, self._session.lease_id)))
+
+    @action
+    async def tables(self) -> list[str]:
+        """Return the names of the stored tables, sorted."""
+        return await self._session.dfs.tables()
+
+    @action
+    async def drop(self, name: str) -> None:
+        """Remove a table. Jobs and snapshots that are reading it keep their version."""
+        check_table_name(name)
+        await self._session.dfs.drop(name)
+
+    @action
+    async def rename(self, old: str, new: str) -> None:
+        """Give a table a name that no other has."""
+        check_table_name(old)
+        check_table_name(new)
+        await self._session.dfs.rename(old, new)
+
+    @action
+    async def compact(self, name: str) -> None:
+        """Merge each chunk's segments now, rather than when the cluster gets round to it."""
+        check_table_name(name)
+        session = self._session
+        if job_id := await session.master.compact(name):
+            with ProgressDisplay(session.settings.shows_progress) as progress:
+                await wait_for(session, job_id, progress)
+
+    @action
+    async def jobs(self) -> list[JobReport]:
+        """Return the reports of the running and the recent jobs."""
+        return await self._session.master.jobs()
+
+    @action
+    async def job(self, id: str) -> AnyJob:
+        """Find a running or recent job, whoever started it."""
+        job = self._job_class(self, id)
+        await self._session.master.job(id)
+        return job
+
+    @action
+    async def status(self) -> ClusterStatus:
+        """Return the cluster's nodes and their load."""
+        return await self._session.master.status()
+
     def _table(self, node: Node) -> AnyTable:
         return self._table_class(self._session, node)
 
 
 class JobCore(Generic[AnyTable]):
-    def __init__(self, grid: GridCore[AnyTable], job_id: str, names: Iterable[str] = ()) -> None:
+    def __init__(
+        self, grid: GridCore[AnyTable, Any, Any], job_id: str, names: Iterable[str] = ()
+    ) -> None:
         if not isinstance(job_id, str):
             raise UsageError(f"A job's id is text, as grid.jobs() lists it, not {job_id!r}.")
         self.id = job_id
@@ -102,11 +196,12 @@ class JobCore(Generic[AnyTable]):
         return f"<gridbatch job {self.id}>"
 
     def _repr_html_(self) -> str:
-        report = self._background.block(self._report())
+        report = self._background.block(self._grid._session.master.job(self.id))
         rows = (progress_row_html(s.name, s.tasks_done, s.tasks) for s in report.stages)
         return f"<table><caption>Job {report.id}: {report.state}</caption>{''.join(rows)}</table>"
 
-    async def _wait(self) -> dict[str, AnyTable]:
+    @action
+    async def wait(self) -> dict[str, AnyTable]:
         """Wait for the job's end, and return its stored tables by name, or raise its error."""
         session = self._grid._session
         with ProgressDisplay(session.settings.shows_progress) as progress:
@@ -117,84 +212,15 @@ class JobCore(Generic[AnyTable]):
                 tables[table.name] = await _held_or_current(session, table, table.name)
         return {name: self._grid._table(Stored(table)) for name, table in tables.items()}
 
-    async def _cancel(self) -> None:
+    @action
+    async def cancel(self) -> None:
         """Stop the job. Unless it had already committed, it leaves nothing behind."""
         await self._grid._session.master.cancel(self.id)
 
-    async def _report(self) -> JobReport:
+    @action
+    async def report(self) -> JobReport:
         """Return the job's state and progress."""
         return await self._grid._session.master.job(self.id)
-
-
-async def save(
-    grid: GridCore[AnyTable],
-    tables: Mapping[str, AnyTable],
-    *,
-    mode: Modes = "create",
-    commit_id: str | None = None,
-    replicas: int | None = None,
-) -> dict[str, AnyTable]:
-    """Store several tables in one job and one commit. Steps that they share run once."""
-    saved = await saving.save(grid._session, tables, mode, commit_id, replicas)
-    return {name: grid._table(Stored(table)) for name, table in saved.items()}
-
-
-async def submit(
-    grid: GridCore[AnyTable],
-    tables: Mapping[str, AnyTable],
-    mode: Modes,
-    commit_id: str | None,
-    replicas: int | None,
-) -> str:
-    session = grid._session
-    work = await saving.plan_saves(session, tables, mode, commit_id, replicas)
-    with ProgressDisplay(session.settings.shows_progress) as progress:
-        is_detached = session.settings.address is not None
-        graph, _ = await submit_work(session, work, progress, is_detached=is_detached)
-    return graph.id
-
-
-async def snapshot(grid: GridCore[AnyTable], name: str) -> AnyTable:
-    """Pin a table to its present version while this client is connected."""
-    check_table_name(name)
-    return grid._table(Stored(await grid._session.dfs.pin(name, grid._session.lease_id)))
-
-
-async def tables(grid: GridCore[Any]) -> list[str]:
-    """Return the names of the stored tables, sorted."""
-    return await grid._session.dfs.tables()
-
-
-async def drop(grid: GridCore[Any], name: str) -> None:
-    """Remove a table. Jobs and snapshots that are reading it keep their version."""
-    check_table_name(name)
-    await grid._session.dfs.drop(name)
-
-
-async def rename(grid: GridCore[Any], old: str, new: str) -> None:
-    """Give a table a name that no other has."""
-    check_table_name(old)
-    check_table_name(new)
-    await grid._session.dfs.rename(old, new)
-
-
-async def compact(grid: GridCore[Any], name: str) -> None:
-    """Merge each chunk's segments now, rather than when the cluster gets round to it."""
-    check_table_name(name)
-    session = grid._session
-    if job_id := await session.master.compact(name):
-        with ProgressDisplay(session.settings.shows_progress) as progress:
-            await wait_for(session, job_id, progress)
-
-
-async def jobs(grid: GridCore[Any]) -> list[JobReport]:
-    """Return the reports of the running and the recent jobs."""
-    return await grid._session.master.jobs()
-
-
-async def status(grid: GridCore[Any]) -> ClusterStatus:
-    """Return the cluster's nodes and their load."""
-    return await grid._session.master.status()
 
 
 async def _held_or_current(session: Session, table: TableVersion, name: str) -> TableVersion | str:

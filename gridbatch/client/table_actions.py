@@ -4,11 +4,12 @@ import contextlib
 import os
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import pyarrow as pa
 
 from gridbatch.client import saving
+from gridbatch.client.action import action, action_giving_self
 from gridbatch.client.background import in_thread
 from gridbatch.client.builders import TableBuilders
 from gridbatch.client.preparing import Save, Work
@@ -20,8 +21,6 @@ from gridbatch.model.tables import TableVersion
 from gridbatch.plan import results
 from gridbatch.plan.nodes import Stored
 from gridbatch.udf.records import Record, to_records
-
-AnyTable = TypeVar("AnyTable", bound=TableBuilders)
 
 
 @dataclass(frozen=True)
@@ -58,73 +57,12 @@ class TableDescription:
         )
 
 
-async def count(table: TableBuilders) -> int:
-    """Run the job, and return its number of records."""
-    finished = await run(table._session, Work("count", query=table._node, end_query=results.count))
-    assert finished.query_stage is not None
-    return finished.outcome.report.stages[finished.query_stage].records
-
-
-async def first(table: TableBuilders) -> Record | None:
-    """Return the first record, or None if there is none."""
-    found = [batch for batch in await _all_batches(table.limit(1), "first") if len(batch)]
-    return to_records(found[0])[0] if found else None
-
-
-async def collect(table: TableBuilders) -> pa.Table:
-    """Return all of the records, in order, as a `pyarrow.Table`."""
-    batches = await _all_batches(table, "collect")
-    return pa.Table.from_batches(filter(len, batches), batches[0].schema)
-
-
 async def batches(table: TableBuilders) -> AsyncGenerator[pa.RecordBatch, None]:
     work = Work("batches", query=table._node)
     async with contextlib.aclosing(result_batches(table._session, work)) as result:
         async for _, batch in result:
             if len(batch):
                 yield batch
-
-
-async def save(
-    table: AnyTable,
-    name: str,
-    *,
-    mode: str = "create",
-    commit_id: str | None = None,
-    replicas: int | None = None,
-) -> AnyTable:
-    """Store the table under a name, and return it pinned to that version."""
-    saved = await saving.save(table._session, {name: table}, mode, commit_id, replicas)
-    return table._table(Stored(saved[name]))
-
-
-async def cache(table: AnyTable) -> AnyTable:
-    """Store the table with its layout but no name, until this client leaves."""
-    finished = await run(table._session, Work("cache", [Save(table._node, None)]))
-    return table._table(Stored(next(t for t in finished.outcome.tables if t.name is None)))
-
-
-async def write(
-    table: TableBuilders, /, path: str | os.PathLike[str], *, format: Any = None, **options: Any
-) -> None:
-    """Export to one file if the path has a known ending, and otherwise to a new folder."""
-    await in_thread(check_export, path, format, **options)
-    work = Work(f"write {os.fspath(path)}", query=table._node)
-    export, current_chunk = None, None
-    try:
-        async with contextlib.aclosing(result_batches(table._session, work)) as result:
-            async for chunk, batch in result:
-                export = export or open_export(path, batch.schema, format=format, **options)
-                if chunk != current_chunk:
-                    current_chunk = chunk
-                    await in_thread(export.start_chunk)
-                await in_thread(export.write, batch)
-        assert export is not None
-        await in_thread(export.commit)
-    except BaseException:
-        if export is not None:
-            await in_thread(export.abort)
-        raise
 
 
 async def describe(table: TableBuilders) -> TableDescription:
@@ -138,9 +76,76 @@ async def describe(table: TableBuilders) -> TableDescription:
         return TableDescription.of(await session.dfs.pin(node.table, lease_id))
 
 
-async def explain(table: TableBuilders) -> str:
-    """Return the job's stages as text, with the steps that move data and their reasons."""
-    return await describe_plan(table._session, Work("explain", query=table._node))
+class TableActions(TableBuilders):
+    @action
+    async def count(self) -> int:
+        """Run the job, and return its number of records."""
+        finished = await run(
+            self._session, Work("count", query=self._node, end_query=results.count)
+        )
+        assert finished.query_stage is not None
+        return finished.outcome.report.stages[finished.query_stage].records
+
+    @action
+    async def first(self) -> Record | None:
+        """Return the first record, or None if there is none."""
+        found = [batch for batch in await _all_batches(self.limit(1), "first") if len(batch)]
+        return to_records(found[0])[0] if found else None
+
+    @action
+    async def collect(self) -> pa.Table:
+        """Return all of the records, in order, as a `pyarrow.Table`."""
+        batches = await _all_batches(self, "collect")
+        return pa.Table.from_batches(filter(len, batches), batches[0].schema)
+
+    @action_giving_self
+    async def save(
+        self,
+        name: str,
+        *,
+        mode: str = "create",
+        commit_id: str | None = None,
+        replicas: int | None = None,
+    ) -> Self:
+        """Store the table under a name, and return it pinned to that version."""
+        saved = await saving.save(self._session, {name: self}, mode, commit_id, replicas)
+        return self._table(Stored(saved[name]))
+
+    @action_giving_self
+    async def cache(self) -> Self:
+        """Store the table with its layout but no name, until this client leaves."""
+        finished = await run(self._session, Work("cache", [Save(self._node, None)]))
+        return self._table(Stored(next(t for t in finished.outcome.tables if t.name is None)))
+
+    @action
+    async def write(
+        self, /, path: str | os.PathLike[str], *, format: Any = None, **options: Any
+    ) -> None:
+        """Export to one file if the path has a known ending, and otherwise to a new folder."""
+        await in_thread(check_export, path, format, **options)
+        work = Work(f"write {os.fspath(path)}", query=self._node)
+        export, current_chunk = None, None
+        try:
+            async with contextlib.aclosing(result_batches(self._session, work)) as result:
+                async for chunk, batch in result:
+                    export = export or open_export(path, batch.schema, format=format, **options)
+                    if chunk != current_chunk:
+                        current_chunk = chunk
+                        await in_thread(export.start_chunk)
+                    await in_thread(export.write, batch)
+            assert export is not None
+            await in_thread(export.commit)
+        except BaseException:
+            if export is not None:
+                await in_thread(export.abort)
+            raise
+
+    describe = action(describe)
+
+    @action
+    async def explain(self) -> str:
+        """Return the job's stages as text, with the steps that move data and their reasons."""
+        return await describe_plan(self._session, Work("explain", query=self._node))
 
 
 async def _all_batches(table: TableBuilders, description: str) -> list[pa.RecordBatch]:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from gridbatch.client import arguments
+from gridbatch.client.action import action
 from gridbatch.client.background import Background, each_in_thread
 from gridbatch.client.preparing import Save, Work, append_destination
 from gridbatch.client.running import run, temporary_lease
@@ -60,7 +61,8 @@ class WriterCore:
         )
         self._lease_id = await self._resources.enter_async_context(temporary_lease(self._session))
 
-    async def _write(self, batch: Any) -> None:
+    @action
+    async def write(self, batch: Any) -> None:
         """Add a record batch, a table, a data frame or a list of dicts."""
         if self._lease_id is None:
             raise UsageError("writer: write only inside its `with` block.")

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from gridbatch.model.errors import JobError, UsageError, VersionError
-from gridbatch.udf.shipping.packing import forget, pack, unpack
+from gridbatch.udf.shipping.packing import forget, pack, repack, unpack
 
 RUNNER = """
 import pickle, sys
@@ -134,6 +134,35 @@ def test_by_reference():
     forget(blob)
     with pytest.raises(JobError, match="has gone"):
         unpack(blob)
+
+
+def test_an_executor_repacks_what_it_unpacked(tmp_path):
+    script = """
+        from rules import limit
+        class Rate:
+            value = 3
+        fn = [limit, lambda: limit() * Rate.value]
+    """
+    blob = packed_by_script(tmp_path / "user", script, {"rules.py": "def limit(): return 7"})
+    other = packed_by_script(tmp_path / "user", script, {"rules.py": "def limit(): return 0"})
+    code = """
+        from gridbatch.udf.shipping.packing import repack
+        functions = unpack(blobs[0])
+        activate(blobs[1])
+        print(repack(functions[::-1], blobs[0]).hex())
+    """
+    repacked = bytes.fromhex(run_elsewhere(code, blob, other))
+    assert run_elsewhere("print([fn() for fn in unpack(blobs[0])])", repacked) == "[21, 7]"
+
+
+def test_what_is_repacked_by_reference_goes_with_its_original():
+    lock = threading.Lock()
+    blob = pack(lock, by_reference=True)
+    repacked = repack([lock], blob)
+    assert unpack(repacked)[0] is lock
+    forget(blob)
+    with pytest.raises(JobError, match="has gone"):
+        unpack(repacked)
 
 
 def test_a_package_that_the_worker_lacks():

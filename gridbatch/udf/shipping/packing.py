@@ -101,15 +101,7 @@ def _blob(header: _Header, payload: bytes = b"") -> bytes:
     )
 
 
-def pack(obj: object, *, by_reference: bool = False, with_lines: bool = True) -> bytes:
-    """With `by_reference`, `unpack` gives the very object, in this process, until `forget`.
-
-    Without `with_lines`, the script's text stays behind, and tracebacks show none of it.
-    """
-    if by_reference:
-        reference = uuid.uuid4().hex
-        _kept[reference] = obj
-        return _blob(_Header(_THIS_PROCESS, reference))
+def _pickled(obj: object) -> tuple[bytes, _Pickler]:
     payload = io.BytesIO()
     pickler = _Pickler(payload)
     try:
@@ -119,11 +111,40 @@ def pack(obj: object, *, by_reference: bool = False, with_lines: bool = True) ->
             f"A function cannot be sent to the workers: {_culprit(pickler)} ({error}). Create that"
             " inside the function, or pass a class that creates it in __init__."
         ) from error
+    return payload.getvalue(), pickler
+
+
+def pack(obj: object, *, by_reference: bool = False, with_lines: bool = True) -> bytes:
+    """With `by_reference`, `unpack` gives the very object, in this process, until `forget`.
+
+    Without `with_lines`, the script's text stays behind, and tracebacks show none of it.
+    """
+    if by_reference:
+        reference = uuid.uuid4().hex
+        _kept[reference] = obj
+        return _blob(_Header(_THIS_PROCESS, reference))
+    payload, pickler = _pickled(obj)
     modules = find_local_modules(pickler.module_names)
     files = {function.__code__.co_filename for function in pickler.functions if with_lines}
     files -= {module.file for module in modules.values()}
     lines = {file: linecache.getlines(file) for file in sorted(filter(is_local_path, files))}
-    return _blob(_Header(_THIS_PROCESS, None, modules, lines), payload.getvalue())
+    return _blob(_Header(_THIS_PROCESS, None, modules, lines), payload)
+
+
+def repack(obj: object, like: bytes) -> bytes:
+    """Pack an object that was made from what `like` holds, with that blob's modules and mode.
+
+    It works in an executor, where the user's modules have no files. What is packed by reference
+    is forgotten with `like`.
+    """
+    header_bytes = _PREFIX.unpack_from(like)[-1]
+    header, _ = _split(like)
+    if header.reference is not None:
+        reference = f"{header.reference}/{uuid.uuid4().hex}"
+        _kept[reference] = obj
+        return _blob(_Header(header.process, reference))
+    activate(like)  # Pickle checks that a function's name leads back to that very function.
+    return like[: _PREFIX.size + header_bytes] + _pickled(obj)[0]
 
 
 def _split(blob: bytes) -> tuple[_Header, memoryview]:
@@ -190,4 +211,7 @@ def _load(payload: memoryview) -> Any:
 
 
 def forget(blob: bytes) -> None:
-    _kept.pop(_split(blob)[0].reference or "", None)
+    if reference := _split(blob)[0].reference:
+        for kept in list(_kept):
+            if kept.startswith(reference):
+                _kept.pop(kept, None)

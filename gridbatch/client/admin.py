@@ -1,0 +1,58 @@
+"""Looking after a cluster and its storage: what the command line needs beyond `Grid`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gridbatch.client.action import Blocking, action
+from gridbatch.client.grid_actions import GridCore
+from gridbatch.storage.reports import FsckReport, NodeInfo, TableHealth
+
+
+class Admin(Blocking):
+    def __init__(self, grid: GridCore[Any, Any, Any]) -> None:
+        self._session = grid._session
+        self._background = grid._background
+
+    @property
+    def whereabouts(self) -> str:
+        """Where the tables are, as the end of a sentence."""
+        settings = self._session.settings
+        return f"at {settings.address}" if settings.address else f"in {settings.data_dir}"
+
+    @action
+    async def problem(self) -> str | None:
+        """Return what keeps the name node from its work, if anything does."""
+        return (await self._session.dfs.info()).problem
+
+    @action
+    async def nodes(self) -> list[NodeInfo]:
+        return list(await self._session.dfs.nodes())
+
+    @action
+    async def table_health(self) -> tuple[TableHealth, ...]:
+        return await self._session.dfs.table_health()
+
+    @action
+    async def has_commit(self, name: str, commit_id: str) -> bool:
+        return await self._session.dfs.has_taken(name, commit_id)
+
+    @action
+    async def fsck(self) -> FsckReport:
+        return await self._session.dfs.fsck()
+
+    @action
+    async def back_up_catalog(self, path: Path) -> None:
+        await self._session.dfs.backup(path)
+
+    @action
+    async def accept_catalog(self) -> None:
+        await self._session.dfs.accept_catalog()
+
+    @action
+    async def drain(self, worker: str, on_progress: Callable[[NodeInfo], None]) -> None:
+        await self._session.dfs.drain(worker, on_progress)
+
+    @action
+    async def cancel_drain(self, worker: str) -> None:
+        await self._session.dfs.cancel_drain(worker)

@@ -21,6 +21,8 @@ test-all: test $(VENV)/.has-test-all
 	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 bench: $(VENV)/.has-bench
+	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark
+	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark --suites tpch --scale 10
 	$(BIN)/python -m bench.peers
 
 # One file that runs on this platform with this minor version of Python. Users' functions also

@@ -10,7 +10,6 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,8 +17,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from bench.engine_process import keep_to_cores, run_python
 from bench.peers import generate
-from bench.peers.inputs import CORES, Inputs
+from bench.peers.inputs import Inputs
 from bench.peers.runner import result_path
 from bench.report import Ratio, plot_ratios, print_ratios, print_table
 
@@ -47,20 +47,15 @@ Results = dict[str, dict[str, dict[str, Any]]]
 
 def run_engine(engine: str, inputs: Inputs, jobs: Sequence[str]) -> dict[str, dict[str, Any]]:
     print(f"Running {engine}", file=sys.stderr)
-    command = [sys.executable, "-m", "bench.peers.runner", engine, str(inputs.folder)]
-    environment = os.environ | {
-        "POLARS_MAX_THREADS": str(CORES),
-        "PYSPARK_PYTHON": sys.executable,
-        "SPARK_LOCAL_IP": "127.0.0.1",
-    }
+    command = ["-m", "bench.peers.runner", engine, str(inputs.folder)]
     os.sync()  # No engine waits for the disk to take what an earlier one wrote.
-    subprocess.run([*command, *jobs], env=environment, check=True)
+    run_python(engine, *command, *jobs)
     results = json.loads(result_path(inputs.folder, engine).read_text())
     shutil.rmtree(inputs.folder / engine, ignore_errors=True)
     if "start" in jobs:
         os.sync()
         began = time.perf_counter()
-        subprocess.run(command, env=environment, check=True)
+        run_python(engine, *command)
         results["start"] = {"seconds": time.perf_counter() - began, "answer": "3"}
     return results
 
@@ -97,8 +92,7 @@ def main() -> None:
         "--parts", nargs="+", choices=[*KEY_KINDS, "other"], default=[*KEY_KINDS, "other"]
     )
     options = parser.parse_args()
-    if sys.platform == "linux":
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    keep_to_cores()
     ratios = []
     for part in options.parts:
         with tempfile.TemporaryDirectory(prefix="gridbatch-peers-") as folder:

@@ -11,23 +11,28 @@ from bench.peers.inputs import CORES, GREP_PATTERN, PARTITIONS, Inputs
 _TYPES = {"string": "string", "int64": "long", "float64": "double", "timestamp": "timestamp_ntz"}
 
 
+def start_session(folder: Path) -> SparkSession:
+    settings = {
+        "spark.master": f"local[{CORES}]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "8g",
+        "spark.driver.maxResultSize": "0",
+        "spark.local.dir": str(folder / "scratch"),
+        "spark.log.level": "ERROR",
+        "spark.sql.shuffle.partitions": PARTITIONS,
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        # Without this it sorts sorted buckets again.
+        "spark.sql.legacy.bucketedTableScan.outputOrdering": True,
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+    }
+    return SparkSession.builder.config(map=settings).getOrCreate()
+
+
 class Engine:
     def __init__(self, inputs: Inputs, folder: Path) -> None:
         self._inputs, self._folder = inputs, folder
-        settings = {
-            "spark.master": f"local[{CORES}]",
-            "spark.driver.host": "127.0.0.1",
-            "spark.driver.memory": "8g",
-            "spark.local.dir": str(folder / "scratch"),
-            "spark.log.level": "ERROR",
-            "spark.sql.shuffle.partitions": PARTITIONS,
-            "spark.sql.warehouse.dir": str(folder / "warehouse"),
-            # Without this it sorts sorted buckets again.
-            "spark.sql.legacy.bucketedTableScan.outputOrdering": True,
-            "spark.ui.enabled": False,
-            "spark.ui.showConsoleProgress": False,
-        }
-        self._spark = SparkSession.builder.config(map=settings).getOrCreate()
+        self._spark = start_session(folder)
 
     def stop(self) -> None:
         self._spark.stop()

@@ -25,7 +25,7 @@ def result_path(folder: Path, engine: str) -> Path:
     return folder / f"{engine}.json"
 
 
-def _warm(folder: Path) -> None:
+def warm(folder: Path) -> None:
     """Have the kernel cache the inputs and stored tables, whatever it has dropped since."""
     for parent, _, names in os.walk(folder):  # Scratch files may vanish meanwhile.
         for name in names:
@@ -34,14 +34,25 @@ def _warm(folder: Path) -> None:
                     pass
 
 
-def _measure(job: Callable[[], Any], folder: Path) -> dict[str, Any]:
-    _warm(folder)
+def best_run(
+    job: Callable[[], Any],
+    most_runs: int = _MOST_RUNS,
+    no_rerun_after_seconds: float = _NO_RERUN_AFTER_SECONDS,
+    clock: Callable[[], float] = time.perf_counter,
+) -> tuple[float, Any]:
+    """Return the least seconds that a run took, and the answer."""
     seconds: list[float] = []
-    while len(seconds) < _MOST_RUNS and sum(seconds) < _NO_RERUN_AFTER_SECONDS:
-        began = time.perf_counter()
+    while len(seconds) < most_runs and sum(seconds) < no_rerun_after_seconds:
+        began = clock()
         answer = job()
-        seconds.append(time.perf_counter() - began)
-    return {"seconds": min(seconds), "answer": _digest(answer() if callable(answer) else answer)}
+        seconds.append(clock() - began)
+    return min(seconds), answer
+
+
+def _measure(job: Callable[[], Any], folder: Path) -> dict[str, Any]:
+    warm(folder)
+    seconds, answer = best_run(job)
+    return {"seconds": seconds, "answer": _digest(answer() if callable(answer) else answer)}
 
 
 def _digest(answer: int | list[Any]) -> str:

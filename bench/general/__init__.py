@@ -1,0 +1,1 @@
+"""Everyday jobs over stored tables, on gridbatch and its peers."""

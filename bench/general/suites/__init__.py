@@ -1,0 +1,1 @@
+"""Each module here has a `SUITE`, which `--suites` selects by the module's name."""

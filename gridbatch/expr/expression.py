@@ -1,4 +1,4 @@
-"""The expression tree that `field()` starts. `evaluate.py` computes it."""
+"""The expression tree that `field()` starts. `binding.py` types it."""
 
 import inspect
 import reprlib
@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from gridbatch.columns.kernels.comparison import COMPARISONS
 from gridbatch.columns.types.schemas import normalize_schema, parse_type
+from gridbatch.expr.function import function_named
 from gridbatch.expr.literals import literal_array, literal_arrays
+from gridbatch.expr.spelling import Text, spell
+from gridbatch.expr.trees import bottom_up, flatten, reduce_tree, unflatten
 from gridbatch.model.errors import UsageError, did_you_mean
 
-_INFIX = frozenset({"+", "-", "*", "/", "//", "%", "**", "&", "|", *COMPARISONS})
-_PREFIX = {"negate": "-", "~": "~"}
 _Method = Callable[["Expression", Any], "Expression"]
 
 
@@ -112,7 +113,7 @@ class Expression:
 
     def cast(self, type: str | pa.DataType) -> "Expression":
         """Convert to a pyarrow type, or one given by name. A value that misfits is an error."""
-        (stored,) = normalize_schema(pa.schema([(str(self), parse_type(type))])).types
+        (stored,) = normalize_schema(pa.schema([("cast", parse_type(type))])).types
         return Expression("cast", (self,), stored)
 
     def call(self, name: str, /, *arguments: object, **options: object) -> "Expression":
@@ -127,12 +128,12 @@ class Expression:
         if any(isinstance(setting, Expression) for setting in (*settings, *options.values())):
             raise UsageError(f"call({name!r}): an option must be a constant, not an expression.")
         operands = (self, *map(as_expression, arguments[:num_data]))
+        if function.name == "if_else":
+            return Expression("if_else", operands)
         return Expression("call", operands, Call(function.name, settings, options))
 
     def fields(self) -> frozenset[str]:
-        if self.operator == "field":
-            return frozenset({self.detail})
-        return frozenset().union(*(operand.fields() for operand in self.operands))
+        return frozenset(node.detail for node in bottom_up(self) if node.operator == "field")
 
     def equalities(self, schema: pa.Schema | None = None) -> dict[str, pa.Scalar]:
         """Return constants that every record which passes has as its key in those fields.
@@ -156,31 +157,10 @@ class Expression:
                 yield details["field"], details["literal"]
 
     def __repr__(self) -> str:
-        if self.operator == "field":
-            return str(self.detail) if self.detail.isidentifier() else f"field({self.detail!r})"
-        if self.operator == "literal":
-            return _show(self.detail[0])
-        if self.operator in _INFIX:
-            return f" {self.operator} ".join(operand._enclosed() for operand in self.operands)
-        subject, *others = self.operands
-        if self.operator in _PREFIX:
-            return _PREFIX[self.operator] + subject._enclosed()
-        if self.operator == "abs":
-            return f"abs({subject})"
-        arguments = list(map(repr, others))
-        if self.operator == "isin":
-            shown = [_show(value) for array in self.detail for value in array[:6]]
-            arguments = [f"[{', '.join(shown[:5])}{', ...' * (len(shown) > 5)}]"]
-        elif self.operator == "cast":
-            arguments = [repr(str(self.detail))]
-        elif self.operator == "call":
-            call = self.detail
-            arguments = [repr(call.name), *arguments, *map(reprlib.repr, call.settings)]
-            arguments += [f"{key}={reprlib.repr(value)}" for key, value in call.options.items()]
-        return f"{subject._enclosed()}.{self.operator}({', '.join(arguments)})"
+        return reduce_tree(self, _text).plain
 
-    def _enclosed(self) -> str:
-        return f"({self})" if self.operator in _INFIX or self.operator in _PREFIX else str(self)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unflatten, (Expression, flatten(self, lambda node: (node.operator, node.detail)))
 
 
 def field(name: str) -> Expression:
@@ -226,11 +206,9 @@ def _row_function(name: str) -> pc.Function:
     return function
 
 
-def _show(constant: pa.Scalar) -> str:
-    if pa.types.is_temporal(constant.type):
-        return str(constant)
-    value = constant.as_py()
-    return str(value) if isinstance(value, Decimal) else repr(value)
+def _text(node: Expression, operands: list[Text]) -> Text:
+    function = function_named(node.operator)
+    return spell(function.spelling, operands, function.show(node.detail))
 
 
 def _type_of(name: str, schema: pa.Schema | None) -> pa.DataType:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gridbatch.columns.constants import constant_array
 from gridbatch.columns.kernels.decimals import MAX_DIGITS, decimal_type
 from gridbatch.model.errors import UsageError
 
@@ -81,7 +82,9 @@ def _exact_type(value: object) -> pa.DataType | None:
 def _array(values: list[object], data_type: pa.DataType | None) -> pa.Array:
     is_numpy_time = isinstance(values[0], np.generic)
     try:
-        return pa.array(np.array(values) if is_numpy_time else values, data_type)
+        if is_numpy_time:
+            return pa.array(np.array(values), data_type)
+        return constant_array(values, data_type)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise UsageError(
             f"{reprlib.repr(values[0])} cannot be used in an expression:"

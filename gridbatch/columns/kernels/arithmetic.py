@@ -1,6 +1,6 @@
 """Arithmetic on columns that never wraps, and whose result type follows from the input types.
 
-Faults are raised as TypeError or ArithmeticError; `evaluate.py` adds the expression to them.
+Faults are raised as TypeError or ArithmeticError; the evaluator adds the expression to them.
 """
 
 import functools
@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags
+from gridbatch.columns.constants import scalar
 from gridbatch.columns.kernels import decimals
-from gridbatch.columns.keys.kinds import DAY_NANOSECONDS, KeyKind, key_kind
+from gridbatch.columns.keys.kinds import KeyKind, key_kind
 
 _KERNELS = {
     "+": pc.add_checked,
@@ -47,22 +48,16 @@ def calculate(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
     return _KERNELS.get(operator, functools.partial(_floor_divide, operator))(left, right)
 
 
-def calculate_with_constant(operator: str, left: pa.Array, constant: pa.Scalar) -> pa.Array | None:
-    """Handle the cases where a constant on the right settles the result's type, or return None."""
-    if not constant.is_valid:
-        return None
-    if operator == "**" and pa.types.is_integer(constant.type):
-        exponent = constant.as_py()
-        if pa.types.is_decimal(left.type) and exponent >= 0:
-            return _decimal_power(left, exponent)
-        if pa.types.is_integer(left.type) and exponent < 0:
-            return _calculate_floats(operator, left, pa.repeat(constant, len(left)))
-    if operator in ("+", "-") and pa.types.is_date(left.type) and constant.type == "duration[us]":
-        days, rest = divmod(constant.value * 1000, DAY_NANOSECONDS)
-        if not rest:
-            day_numbers = left.cast(pa.date32()).view(pa.int32())
-            return _KERNELS[operator](day_numbers, pa.scalar(days, pa.int32())).view(pa.date32())
-    return None
+def raise_to(base: pa.Array, exponent: int) -> pa.Array:
+    """Raise a decimal to a power of 0 or more, or an integer to a negative one."""
+    if exponent < 0:
+        return _calculate_floats("**", base, pa.repeat(scalar(exponent), len(base)))
+    return _decimal_power(base, exponent)
+
+
+def add_days(dates: pa.Array, days: int) -> pa.Array:
+    day_numbers = dates.cast(pa.date32()).view(pa.int32())
+    return pc.add_checked(day_numbers, scalar(days, pa.int32())).view(pa.date32())
 
 
 def change_sign(operator: str, values: pa.Array) -> pa.Array:
@@ -95,8 +90,8 @@ def refuse_new_infinity(result: pa.Array, *operands: pa.Array) -> pa.Array:
 def _calculate_floats(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
     left, right = decimals.to_float(left), decimals.to_float(right)
     if operator == "**":
-        is_negative = pc.and_(pc.less(right, 0.0), pc.is_finite(right))
-        if pc.and_(pc.equal(left, 0.0), is_negative).true_count:
+        is_negative = pc.and_(pc.less(right, scalar(0.0)), pc.is_finite(right))
+        if pc.and_(pc.equal(left, scalar(0.0)), is_negative).true_count:
             raise ZeroDivisionError("divide by zero")
     kernel = _KERNELS.get(operator, functools.partial(_floor_divide, operator))
     return refuse_new_infinity(kernel(left, right), left, right)
@@ -119,7 +114,7 @@ def _floor_divide(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
 
 def _decimal_power(base: pa.Array, exponent: int) -> pa.Array:
     if exponent == 0:
-        return pc.if_else(base.is_valid(), pa.scalar(1, pa.decimal128(1, 0)), None)
+        return pc.if_else(base.is_valid(), *(scalar(n, pa.decimal128(1, 0)) for n in (1, None)))
     if exponent == 1:
         return base
     root = _decimal_power(base, exponent // 2)
@@ -131,7 +126,7 @@ def _calculate_other(operator: str, left: pa.Array, right: pa.Array) -> pa.Array
     kinds = [key_kind(left.type), key_kind(right.type)]
     if operator == "+" and kinds == [KeyKind.TEXT, KeyKind.TEXT]:
         text = pa.string() if left.type == right.type == pa.string() else pa.large_string()
-        return pc.binary_join_element_wise(left.cast(text), right.cast(text), pa.scalar("", text))
+        return pc.binary_join_element_wise(left.cast(text), right.cast(text), scalar("", text))
     are_temporal = [pa.types.is_temporal(side.type) for side in (left, right)]
     are_integers = [pa.types.is_integer(side.type) for side in (left, right)]
     if (

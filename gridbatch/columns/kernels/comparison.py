@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers
+from gridbatch.columns.constants import Value, as_columns, scalar
 from gridbatch.columns.kernels import decimals
 from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage, tick_nanoseconds
 from gridbatch.columns.keys.sort_keys import orderable
@@ -23,7 +24,10 @@ _FEW_CONSTANTS = 16
 _TIMESTAMPS = (KeyKind.NAIVE_TIMESTAMP, KeyKind.ZONED_TIMESTAMP)
 
 
-def compare(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
+def compare(operator: str, left: Value, right: Value) -> pa.Array:
+    if left.type == right.type and _is_compared_as_it_is(left.type):
+        return COMPARISONS[operator](left, right)
+    left, right = as_columns(left, right)
     if pa.null() in (left.type, right.type):
         return pa.nulls(len(left), pa.bool_())
     left, right = comparable(left, right.type), comparable(right, left.type)
@@ -33,6 +37,11 @@ def compare(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
         elif pa.types.is_temporal(left.type):
             left, right = _align_times(left, right)
     return COMPARISONS[operator](left, right)
+
+
+def _is_compared_as_it_is(data_type: pa.DataType) -> bool:
+    is_plain = not isinstance(data_type, pa.BaseExtensionType) and data_type != pa.float16()
+    return is_plain and key_kind(data_type) not in (None, KeyKind.NULL)
 
 
 def comparable(values: pa.Array, other: pa.DataType) -> pa.Array:
@@ -54,7 +63,8 @@ def representable(constants: pa.Array, data_type: pa.DataType) -> pa.Array:
     """Return as `data_type` those constants that some value of that type equals."""
     constants = comparable(constants, data_type)
     if pa.types.is_fixed_size_binary(data_type):
-        constants = constants.filter(pc.equal(pc.binary_length(constants), data_type.byte_width))
+        width = scalar(data_type.byte_width)
+        constants = constants.filter(pc.equal(pc.binary_length(constants), width))
     if pa.types.is_floating(data_type):
         nearest = decimals.to_float(constants)
     elif pa.types.is_decimal(data_type) and pa.types.is_integer(constants.type):
@@ -73,7 +83,7 @@ def representable(constants: pa.Array, data_type: pa.DataType) -> pa.Array:
         # An unchecked cast lets through more digits than the type declares.
         limit = Decimal(10) ** decimals.whole_digits(data_type)
         fits = [number.copy_abs() < limit for number in nearest.to_pylist()]
-        is_same = pc.and_(is_same, pa.array(fits, pa.bool_()))
+        is_same = pc.and_(is_same, as_arrow(np.array(fits, np.bool_)))
     return nearest.filter(is_same)
 
 
@@ -116,7 +126,7 @@ def _rounding_signs(numbers: pa.Array) -> pa.Array:
         return as_arrow(np.zeros(len(numbers)))
     encoded = decimals.as_decimal(numbers).dictionary_encode()
     signs = [(n > float(n)) - (n < float(n)) for n in encoded.dictionary.to_pylist()]
-    return pa.array(signs, pa.float64()).take(encoded.indices)
+    return as_arrow(np.array(signs, np.float64)).take(encoded.indices)
 
 
 def _align_times(left: pa.Array, right: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -127,7 +137,7 @@ def _align_times(left: pa.Array, right: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 def _ticks(times: pa.Array, unit_nanoseconds: int) -> pa.Array:
     ticks = times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
-    factor = pa.scalar(tick_nanoseconds(times.type) // unit_nanoseconds)
+    factor = scalar(tick_nanoseconds(times.type) // unit_nanoseconds)
     try:
         return pc.multiply_checked(ticks, factor)
     except pa.ArrowInvalid:

@@ -1,14 +1,11 @@
 """Changing a column's type inside an expression. `name` is what errors call the column."""
 
-import functools
-from collections.abc import Sequence
-
 import pyarrow as pa
 
 from gridbatch.columns.kernels import decimals
 from gridbatch.columns.kernels.arithmetic import refuse_new_infinity
 from gridbatch.columns.types.casting import cast_exactly
-from gridbatch.columns.types.widening import is_number, is_text, widen
+from gridbatch.columns.types.widening import is_number, is_text
 
 
 def convert(values: pa.Array, target: pa.DataType, name: str) -> pa.Array:
@@ -22,9 +19,3 @@ def convert(values: pa.Array, target: pa.DataType, name: str) -> pa.Array:
     if is_number(values.type) and is_number(target):
         return cast_exactly(values, target, name)
     return values.cast(target)
-
-
-def to_common_type(columns: Sequence[pa.Array], name: str) -> list[pa.Array]:
-    """Give columns that will be mixed into one a single type, changing no value."""
-    common = functools.reduce(functools.partial(widen, name), (column.type for column in columns))
-    return [cast_exactly(column, common, name) for column in columns]

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.constants import scalar
 
 MAX_DIGITS = 76
 QUOTIENT_SCALE = 18
@@ -145,7 +146,9 @@ def _divide(
     quotient = _run(kernel, partial(_quotient_digits, scale=scale), left, right, quotient_type)
     rest = _in_full("-", left, _in_full("*", quotient, right))
     if is_rounded:
-        half = pa.repeat(pa.scalar(Decimal(f"5E-{scale + 1}")), len(right))
+        half = pa.repeat(
+            scalar(Decimal(f"5E-{scale + 1}"), decimal_type(scale + 1, scale + 1)), len(right)
+        )
         limit = _in_full("*", right, half)
     else:
         limit = right

@@ -1,0 +1,88 @@
+"""Comparisons and `isin`."""
+
+import functools
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridbatch.columns.constants import Value
+from gridbatch.columns.kernels.comparison import COMPARISONS, comparable, compare, is_among
+from gridbatch.columns.keys.sort_keys import orderable
+from gridbatch.expr.bound import Bound
+from gridbatch.expr.coercion import held_by, like
+from gridbatch.expr.function import Function, Operands, Typing, never, probed_type, types_of
+from gridbatch.expr.spelling import infix, method, show_constant
+
+Wanted = tuple[tuple[pa.DataType, pa.Array], ...]
+"""Sorted constants in the type that they are compared in, each with a type they were given in."""
+
+
+def of_comparison(operands: Operands, detail: None) -> Typing:
+    left, right = operands
+    if pa.null() not in types_of(operands):
+        probed_type(compare, types_of(operands), ("==",))
+        if right.constant is not None:
+            right = _constant_for(left, right)
+        elif left.constant is not None:
+            left = _constant_for(right, left)
+    return (left, right), pa.bool_(), None
+
+
+def _constant_for(values: Bound, constant: Bound) -> Bound:
+    compared_type = _compared_type(values.type, constant.type)
+    is_local_time = pa.types.is_timestamp(values.type) and compared_type != values.type
+    return constant if is_local_time else like(constant, compared_type)
+
+
+def _compared_type(values: pa.DataType, constants: pa.DataType) -> pa.DataType:
+    return probed_type(comparable, (values,), after=(constants,))
+
+
+def _compare(node: Bound, left: Value, right: Value) -> pa.Array:
+    return compare(node.function, left, right)
+
+
+def _comparison_can_fail(node: Bound) -> bool:
+    """Two numbers may have no common decimal type."""
+    left, right = types_of(node.operands)
+    return left != right and any(map(pa.types.is_decimal256, (left, right)))
+
+
+def _of_isin(operands: Operands, arrays: tuple[pa.Array, ...]) -> Typing:
+    (values,) = operands
+    if values.type == pa.null():
+        return operands, pa.bool_(), tuple((array.type, array) for array in arrays)
+    groups: dict[pa.DataType, tuple[pa.DataType, list[pa.Array]]] = {}
+    for array in arrays:
+        data_type = _compared_type(values.type, array.type)
+        groups.setdefault(data_type, (array.type, []))[1].append(held_by(array, data_type))
+    wanted = tuple((given, _sorted(pa.concat_arrays(parts))) for given, parts in groups.values())
+    return operands, pa.bool_(), wanted
+
+
+def _sorted(constants: pa.Array) -> pa.Array:
+    return constants.take(pc.sort_indices(orderable(constants)))
+
+
+def _is_in(node: Bound, values: pa.Array) -> pa.Array:
+    wanted: Wanted = node.detail
+    if not wanted:
+        return pc.invert(pc.true_unless_null(values))
+    found = functools.reduce(
+        pc.or_, (is_among(comparable(values, given), constants) for given, constants in wanted)
+    )
+    return pc.and_(found, pc.true_unless_null(values)) if values.null_count else found
+
+
+def _show_list(arrays: tuple[pa.Array, ...]) -> str:
+    shown = [show_constant(value) for array in arrays for value in array[:6]]
+    return f"[{', '.join(shown[:5])}{', ...' * (len(shown) > 5)}]"
+
+
+FUNCTIONS = (
+    *(
+        Function(s, infix(s), of_comparison, _compare, _comparison_can_fail, takes_scalars=True)
+        for s in COMPARISONS
+    ),
+    Function("isin", method("isin"), _of_isin, _is_in, never, show=_show_list),
+)

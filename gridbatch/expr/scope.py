@@ -1,0 +1,136 @@
+"""Computing expressions on one batch.
+
+Between functions a value stays in the cheapest form at hand: a scalar for a constant, a dictionary
+for a function of a dictionary, and a decimal64 for a decimal whose values fit one word.
+"""
+
+import contextlib
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from gridbatch.columns.buffers import as_arrow, as_flags
+from gridbatch.columns.constants import Value, as_column
+from gridbatch.columns.encodings import cheaper_type, decoded
+from gridbatch.expr.bound import Bound
+from gridbatch.expr.faults import cannot_compute
+from gridbatch.expr.function import FAULTS
+from gridbatch.model.errors import SchemaError
+
+
+def repeated_among(roots: Iterable[Bound]) -> frozenset[Bound]:
+    """The subexpressions that are needed more than once. Only their values are worth keeping."""
+    seen: set[Bound] = set()
+    repeated = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if node in seen:
+            repeated.add(node)
+        elif node.operands:
+            seen.add(node)
+            pending.extend(node.operands)
+    return frozenset(repeated)
+
+
+class BatchScope:
+    def __init__(self, batch: pa.RecordBatch, repeated: frozenset[Bound], operator: str) -> None:
+        self._batch = batch
+        self._repeated = repeated
+        self._operator = operator
+        self._known: dict[Bound, Value] = {}
+
+    def column(self, node: Bound) -> pa.Array:
+        return as_column(_logical(self._value(node), node), len(self._batch))
+
+    def cheap_column(self, node: Bound) -> pa.Array:
+        """The cheaper form of `encodings`, if that is at hand, or else the node's own type."""
+        value = self._value(node)
+        if node.field_name is not None:
+            return value
+        if isinstance(value, pa.Array) and pa.types.is_decimal64(value.type):
+            return value.view(cheaper_type(node.type))
+        return as_column(_logical(value, node), len(self._batch))
+
+    def where(self, is_needed: pa.BooleanArray, operand: Bound) -> Value:
+        """Compute so that only the needed records can fail, which lets a test guard a division."""
+        with contextlib.suppress(SchemaError):
+            return _logical(self._value(operand), operand)
+        needed = self._batch.select(sorted(operand.fields)).filter(is_needed)
+        if not operand.fields:
+            needed = self._batch[: is_needed.true_count]
+        values = BatchScope(needed, self._repeated, self._operator).column(operand)
+        flags = as_flags(is_needed)
+        return values.take(as_arrow(np.cumsum(flags) - 1, ~flags))
+
+    def _value(self, root: Bound) -> Value:
+        if not len(self._batch) and root.field_name is None:
+            return pa.nulls(0, root.type)
+        values: list[Value] = []
+        pending = [(root, False)]
+        while pending:
+            node, is_ready = pending.pop()
+            if is_ready:
+                start = len(values) - len(node.unguarded_operands)
+                values[start:] = [self._computed(node, values[start:])]
+                if node in self._repeated:
+                    self._known[node] = values[-1]
+            elif not node.operands:
+                is_field = node.function == "field"
+                values.append(self._batch.column(node.detail) if is_field else node.constant)
+            elif node in self._known:
+                values.append(self._known[node])
+            else:
+                pending.append((node, True))
+                pending.extend((operand, False) for operand in reversed(node.unguarded_operands))
+        return values[0]
+
+    def _computed(self, node: Bound, values: list[Value]) -> Value:
+        function, length = node.definition, len(self._batch)
+        try:
+            if function.guards:
+                first = as_column(_logical(values[0], node.operands[0]), length)
+                return function.compute(node, self, first)
+            if function.is_strict:
+                if any(pa.types.is_null(operand.type) for operand in node.operands):
+                    return pa.nulls(length, node.type)
+                if (result := _on_dictionary(node, values)) is not None:
+                    return result
+            return _apply(node, values, length)
+        except FAULTS as error:
+            raise cannot_compute(self._operator, str(node), node.operands, error) from error
+
+
+def _apply(node: Bound, values: list[Value], length: int) -> pa.Array:
+    function = node.definition
+    arguments = [
+        value
+        if function.takes_short_decimals and pa.types.is_decimal64(value.type)
+        else _logical(value, operand)
+        for value, operand in zip(values, node.operands, strict=True)
+    ]
+    if not function.takes_scalars:
+        arguments = [as_column(value, length) for value in arguments]
+    elif not any(isinstance(value, pa.Array) for value in arguments):
+        arguments[0] = as_column(arguments[0], length)
+    return function.compute(node, *arguments)
+
+
+def _on_dictionary(node: Bound, values: list[Value]) -> pa.Array | None:
+    """Compute a function of one dictionary and constants once for each distinct value."""
+    columns = [value for value in values if isinstance(value, pa.Array)]
+    if len(columns) != 1 or not isinstance(coded := columns[0], pa.DictionaryArray):
+        return None
+    entries = coded.dictionary
+    if not 0 < len(entries) < len(coded):
+        return None
+    try:
+        results = _apply(node, [entries if v is coded else v for v in values], len(entries))
+    except (*FAULTS, SchemaError):
+        return None  # The value at fault may belong to no record.
+    return pa.DictionaryArray.from_arrays(coded.indices, _logical(results, node), safe=False)
+
+
+def _logical(value: Value, node: Bound) -> Value:
+    return value if isinstance(value, pa.Scalar) else decoded(value, node.type)

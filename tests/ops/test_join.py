@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from gridbatch.columns.keys import lookup
 from gridbatch.columns.stream import Workspace
+from gridbatch.expr.binding import bind_condition
+from gridbatch.expr.expression import field
 from gridbatch.model.errors import SchemaError
-from gridbatch.ops.join import hashed as broadcast
 from gridbatch.ops.join.cartesian import cartesian_pairs
 from gridbatch.ops.join.streams import join_pairs, join_records, unmatched_last
 from tests.ops.keyed import (
@@ -34,12 +36,15 @@ def ws(tmp_path):
     return Workspace(2**26, 2**18, tmp_path)
 
 
-def plain_join(left, right, keys, how):
+def plain_join(left, right, keys, how, holds=lambda *_: True):
     """(key, left id, right id) by nested loops: in left order, then the right's unmatched."""
-    lefts, rights = (list(zip(plain_keys(b, keys), ids(b), strict=True)) for b in (left, right))
+    lefts, rights = (
+        list(zip(plain_keys(b, keys) or [()] * len(b), ids(b), strict=True)) for b in (left, right)
+    )
     rows, used = [], set()
     for key, number in lefts:
         partners = [other for theirs, other in rights if theirs == key and NULL not in key]
+        partners = [other for other in partners if holds(number, other)]
         used.update(partners)
         if how in ("semi", "anti"):
             rows += [(key, number)] * (bool(partners) == (how == "semi"))
@@ -92,9 +97,60 @@ def test_promise_2_a_broadcast_join_keeps_the_large_sides_order(seed, tmp_path):
         assert id_tuples(pairs) == [row[::-1] for row in expected]
 
 
+@pytest.mark.parametrize("seed", range(108))
+def test_promise_2_every_kind_of_join_by_either_side_and_with_a_condition(seed, tmp_path):
+    rng, left, right, keys = random_sides(seed)
+    how, small_side = HOWS[seed % 6], [None, 0, 1][seed // 6 % 3]
+    where, holds = None, lambda *_: True
+    if seed >= 36:
+        schema = pa.schema({"x": pa.int64(), "y": pa.int64()})
+        where = bind_condition((field("x") * field("y")) % 5 == 1, schema, "join")
+        holds, keys = lambda x, y: x * y % 5 == 1, keys if seed < 90 else []
+    if small_side is None:
+        left, right = plain_sort(left, keys), plain_sort(right, keys)
+        expected = in_key_order(plain_join(left, right, keys, how, holds))
+    elif small_side == 1 or how in ("semi", "anti"):
+        expected = [row[1:] for row in plain_join(left, right, keys, how, holds)]
+    else:
+        mirrored = {"left": "right", "right": "left"}.get(how, how)
+        expected = [row[:0:-1] for row in plain_join(right, left, keys, mirrored, holds)]
+    for ws in (random_workspace(rng, tmp_path), Workspace(2**28, 2**20, tmp_path)):
+        pairs = join_pairs(
+            as_stream(left, rng),
+            as_stream(right, rng),
+            keys,
+            keys,
+            how,
+            ws,
+            small_side=small_side,
+            where=where,
+            where_fields=[(0, "id", "x"), (1, "id", "y")],
+        )
+        assert id_tuples(pairs) == expected
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("spread", [1, 1000, 2**50])
+@pytest.mark.parametrize("keys", [["k"], ["k", "j"]], ids=str)
+def test_integer_keys_are_found_however_far_apart(spread, keys, ws):
+    rng = np.random.default_rng(1)
+    left, right = (
+        keyed(rng.integers(-n, n, 3000) * spread).append_column(
+            "j", pa.array(rng.integers(n // 999, size=3000))
+        )
+        for n in (3000, 2000)
+    )
+    pairs = join_pairs(as_stream(left), as_stream(right), keys, keys, "inner", ws, small_side=1)
+    rows = {}
+    for row, key in enumerate(plain_keys(right, keys)):
+        rows.setdefault(key, []).append(row)
+    lefts = enumerate(plain_keys(left, keys))
+    assert id_tuples(pairs) == [(row, other) for row, key in lefts for other in rows.get(key, [])]
+
+
 def test_a_broadcast_join_tells_colliding_fingerprints_apart(ws, monkeypatch):
-    monkeypatch.setattr(broadcast, "key_fingerprints", lambda k: np.zeros(k.num_rows, np.uint64))
-    left, right = keyed([3, 9, 1]), keyed([1, 2, 3])
+    monkeypatch.setattr(lookup, "key_fingerprints", lambda k: np.zeros(k.num_rows, np.uint64))
+    left, right = keyed(list("391")), keyed(list("123"))
     pairs = join_pairs(as_stream(left), as_stream(right), ["k"], ["k"], "left", ws, small_side=1)
     assert id_tuples(pairs) == [(0, 2), (1, None), (2, 0)]
 

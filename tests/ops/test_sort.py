@@ -12,6 +12,7 @@ from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.ops.sort.external import sort
 from gridbatch.ops.sort.merge import merge
 from gridbatch.ops.sort.ranges import choose_splitters, range_router, sample_keys
+from gridbatch.ops.sort.top import top
 from tests.ops.keyed import (
     as_stream,
     checked_ids,
@@ -38,6 +39,14 @@ def test_promise_2_sort_is_stable_at_any_batch_size_and_memory(seed, tmp_path):
         result = sort(as_stream(batch, rng), keys, ws, descending)
         assert checked_ids(result, batch) == plain_order(batch, keys, descending)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("seed", range(90))
+def test_promise_2_top_gives_the_first_records_of_the_sort(seed, tmp_path):
+    rng, batch, keys = random_case(seed, max_records=200)
+    descending, n = [rng.random() < 0.5 for _ in keys], rng.choice([0, 1, 1, 2, 5, 40, 1000])
+    result = top(as_stream(batch, rng), keys, descending, n, random_workspace(rng, tmp_path))
+    assert checked_ids(result, batch) == plain_order(batch, keys, descending)[:n]
 
 
 @pytest.mark.parametrize("seed", range(30))

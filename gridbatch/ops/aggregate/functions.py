@@ -53,6 +53,18 @@ class Aggregation:
     name: str
     function: str
     field: str | None
+    other: str | None = None
+    """The field by which `arg_min` or `arg_max` chooses."""
+    fraction: float | None = None
+    """Which `quantile`."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.field, self.other) if name is not None)
+
+    @property
+    def observes_order(self) -> bool:
+        return self.function in ("first", "last", "list", "arg_min", "arg_max")
 
     @property
     def states(self) -> tuple[State, ...]:

@@ -7,12 +7,14 @@ rest, so that no row grows with the number of distinct values.
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.batching import concatenate, detach, empty_batch, rebatch
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow
+from gridbatch.columns.encodings import decoded_batch
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.keys.kinds import check_keys
 from gridbatch.columns.keys.runs import key_runs
@@ -21,14 +23,45 @@ from gridbatch.model.errors import SchemaError
 from gridbatch.ops.aggregate.combining import Combiner, reduce_batch
 from gridbatch.ops.aggregate.distinct_count import DistinctCounter, count_within_batch
 from gridbatch.ops.aggregate.functions import Aggregation, State, parse_aggregations, states_of
+from gridbatch.ops.sort.external import sort
 
 __all__ = [
     "Aggregation",
     "aggregate_sorted",
+    "aggregate_unordered",
     "finish_aggregate",
     "parse_aggregations",
     "partial_aggregate",
+    "result_schema",
 ]
+
+
+def result_schema(
+    schema: pa.Schema, by: Sequence[str], aggregations: Sequence[Aggregation]
+) -> pa.Schema:
+    """The keys and then the results. Raises SchemaError for what cannot be computed."""
+    unused = Workspace(1, 1, Path())
+    return aggregate_sorted(Stream(schema, iter(())), by, aggregations, unused).schema
+
+
+def aggregate_unordered(
+    stream: Stream,
+    by: Sequence[str],
+    aggregations: Sequence[Aggregation],
+    ws: Workspace,
+    *,
+    is_partial: bool,
+) -> Stream:
+    """Give the results in any order, from records or from partial rows in producer order.
+
+    With no aggregations, these are the distinct keys.
+    """
+    partials = stream if is_partial else partial_aggregate(stream, by, aggregations, ws)
+    return finish_aggregate(sort(partials, by, ws) if by else partials, by, aggregations, ws)
+
+
+def _decoded(stream: Stream) -> Stream:
+    return Stream(stream.schema, (decoded_batch(batch, stream.schema) for batch in stream.batches))
 
 
 def partial_aggregate(
@@ -47,7 +80,7 @@ def partial_aggregate(
     schema = pa.schema(fields)
 
     def partials() -> Iterator[pa.RecordBatch]:
-        for batch in rebatch(stream.batches, ws.batch_bytes):
+        for batch in rebatch(_decoded(stream).batches, ws.batch_bytes):
             records = _with_values(batch, distincts)
             for combiner in combiners:
                 yield from combiner.add(records)
@@ -74,7 +107,7 @@ def aggregate_sorted(
 ) -> Stream:
     """Give the results, in key order, from records that are sorted by `by`."""
     _check(stream.schema, by, aggregations)
-    return _SortedAggregation(by, aggregations, ws, is_partial=False).run(stream)
+    return _SortedAggregation(by, aggregations, ws, is_partial=False).run(_decoded(stream))
 
 
 def _check(schema: pa.Schema, by: Sequence[str], aggregations: Sequence[Aggregation]) -> None:

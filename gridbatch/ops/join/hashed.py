@@ -1,73 +1,91 @@
-"""The join of a stream in any order with a small one that is held in memory."""
+"""The join of a stream in any order with one that is held in memory."""
 
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 
-from gridbatch.columns.batching import concatenate, detach, empty_batch, gather, rebatch
+from gridbatch.columns.batching import cut, gather
 from gridbatch.columns.buffers import Numbers
-from gridbatch.columns.keys.hashing import key_fingerprints
-from gridbatch.columns.keys.permutation import sort_order
+from gridbatch.columns.keys.lookup import KeyTable
 from gridbatch.columns.keys.sort_keys import SortKeys
-from gridbatch.columns.stream import Aligned, Workspace
-from gridbatch.ops.join.matching import JoinInput, Matches
+from gridbatch.columns.stream import Aligned
+from gridbatch.ops.join.matching import (
+    FILTERING_JOINS,
+    KEEPS_LEFT,
+    KEEPS_RIGHT,
+    JoinInput,
+    Matches,
+    Pairing,
+    alone,
+    mirrored,
+)
 from gridbatch.ops.join.row_ranges import Side
 
 
-def broadcast_right(
-    left: JoinInput, right: JoinInput, how: str, ws: Workspace
-) -> Iterator[Aligned]:
-    """An inner, left, semi or anti join, in left order and then right order."""
-    table = _HashTable(right)
-    for batch in rebatch(left.stream.batches, ws.batch_bytes):
-        matches = table.match(left.read_keys(batch))
-        yield from matches.pairs(batch.select(left.fields), table.records, how, ws.batch_bytes)
+class BuiltSide:
+    """Records, with those of each key side by side, and a table that finds them."""
+
+    def __init__(self, batch: pa.RecordBatch, keys: SortKeys) -> None:
+        self.given = batch
+        self.rows: Numbers | None = None
+        """Which of the given rows each of `records` is, unless they are all there in order."""
+        if (nulls := keys.nulls()).any():
+            self.rows = np.flatnonzero(~nulls)
+            keys = keys.take(self.rows)
+        self._table = KeyTable(keys) if keys.num_rows else None
+        self._starts: Numbers | None = None
+        self._counts: Numbers | None = None
+        if self._table is not None:
+            self._bring_together(self._table.first_rows)
+        self.records = Side(batch if self.rows is None else gather(batch, self.rows))
+
+    def _bring_together(self, first_rows: Numbers) -> None:
+        own_rows = np.arange(len(first_rows))
+        if (first_rows == own_rows).all():
+            return
+        self._counts = np.bincount(first_rows)
+        if (first_rows[1:] < first_rows[:-1]).any():
+            self._starts = np.cumsum(self._counts) - self._counts
+            order = np.sort(first_rows << 32 | own_rows) & (2**32 - 1)
+            self.rows = order if self.rows is None else self.rows[order]
+
+    def match(self, records: pa.RecordBatch, keys: SortKeys) -> Matches:
+        if self._table is None:
+            return Matches.of_all(Side(records), self.records)
+        rows, found = self._table.find(keys)
+        places = rows if self._starts is None else self._starts.take(rows, mode="clip")
+        counts = None if self._counts is None else self._counts.take(rows, mode="clip")
+        return Matches(Side(records), self.records, found, places, counts)
 
 
-def broadcast_left(left: JoinInput, right: JoinInput, how: str, ws: Workspace) -> Iterator[Aligned]:
-    """An inner or right join, in right order and then left order."""
-    for pair in broadcast_right(right, left, {"inner": "inner", "right": "left"}[how], ws):
-        yield Aligned(pair.batches[::-1], pair.present and pair.present[::-1])
+def probe(built: BuiltSide, side: int, other: JoinInput, pairing: Pairing) -> Iterator[Aligned]:
+    """Pairs in the order of `other`, then those built records that come out without a partner.
 
-
-class _HashTable:
-    """Records grouped by key. The keys lie in fingerprint order, found by their leading bits."""
-
-    def __init__(self, small: JoinInput) -> None:
-        batch = concatenate([empty_batch(small.stream.schema), *map(detach, small.stream.batches)])
-        keys = small.read_keys(batch)
-        order = sort_order(keys)
-        order = order[~keys.nulls()[order]]
-        self.records = Side(gather(batch.select(small.fields), order))
-
-        starts = np.flatnonzero(keys.take(order).starts())
-        distinct = keys.take(order[starts])
-        prints = key_fingerprints(distinct)
-        slots = np.argsort(prints)
-        self._keys, self._prints, self._starts = distinct.take(slots), prints[slots], starts[slots]
-        is_unique = len(starts) == len(order)
-        self._counts = None if is_unique else np.diff(starts, append=len(order))[slots]
-        bucket_bits = len(slots).bit_length() + 1
-        self._shift = np.uint64(64 - bucket_bits)
-        sizes = np.bincount(self._buckets(self._prints), minlength=2**bucket_bits)
-        self._bucket_starts = np.append(0, np.cumsum(sizes))
-
-    def match(self, keys: SortKeys) -> Matches:
-        found, slots = np.zeros(keys.num_rows, np.bool_), np.zeros(keys.num_rows, np.int64)
-        if not self._keys.num_rows:
-            return Matches(found, slots, None)
-        prints = key_fingerprints(keys)
-        rows, tried = np.arange(keys.num_rows), self._bucket_starts[self._buckets(prints)]
-        while len(rows):
-            there = self._prints.take(tried, mode="clip")
-            goes_on = (there <= prints) & (tried < self._keys.num_rows)
-            hits = np.flatnonzero(goes_on & (there == prints))
-            hits = hits[self._keys.take(tried[hits]).equals(keys.take(rows[hits]))]
-            found[rows[hits]], slots[rows[hits]], goes_on[hits] = True, tried[hits], False
-            rest = np.flatnonzero(goes_on)
-            rows, prints, tried = rows[rest], prints[rest], tried[rest] + 1
-        counts = None if self._counts is None else self._counts[slots]
-        return Matches(found, self._starts[slots], counts)
-
-    def _buckets(self, prints: Numbers) -> Numbers:
-        return (prints >> self._shift).view(np.int64)
+    `side` says which side of the join the built one is.
+    """
+    how = pairing.how
+    is_filtered = side == 0 and how in FILTERING_JOINS
+    if side == 0:
+        pairing = pairing.mirrored()
+    wants_built = is_filtered or pairing.how in KEEPS_RIGHT
+    matched = np.zeros(built.records.batch.num_rows, np.bool_) if wants_built else None
+    can_pair = built.records.batch.num_rows or (pairing.how in KEEPS_LEFT and not is_filtered)
+    for batch in other.stream.batches if can_pair else ():
+        matches = built.match(batch.select(other.fields), other.read_keys(batch))
+        if how != "inner":
+            matches = matches.settled(pairing, matched)
+        if not is_filtered:
+            pairs = matches.settled_pairs(pairing)
+            yield from map(mirrored, pairs) if side == 0 else pairs
+    if matched is None:
+        return
+    flags = np.zeros(built.given.num_rows, np.bool_)
+    flags[slice(None) if built.rows is None else built.rows] = matched
+    for batch in cut(
+        gather(built.given, np.flatnonzero(flags == (how == "semi"))), pairing.batch_bytes
+    ):
+        if is_filtered:
+            yield Aligned((batch,))
+        else:
+            yield from alone(batch, other.no_records(), side, pairing.batch_bytes)

@@ -5,20 +5,29 @@ from collections.abc import Iterator
 import numpy as np
 
 from gridbatch.columns.batching import empty_batch, rebatch
+from gridbatch.columns.buffers import Flags, Numbers
 from gridbatch.columns.keys.cursor import Cursor, Keyed
 from gridbatch.columns.keys.searching import locate
 from gridbatch.columns.keys.sort_keys import RowKey, SortKeys, has_null
 from gridbatch.columns.stream import Aligned, Workspace
 from gridbatch.ops.join.cartesian import all_pairs
-from gridbatch.ops.join.matching import FILTERING_JOINS, KEEPS_LEFT, KEEPS_RIGHT, JoinInput, Matches
+from gridbatch.ops.join.matching import (
+    FILTERING_JOINS,
+    KEEPS_LEFT,
+    KEEPS_RIGHT,
+    JoinInput,
+    Matches,
+    Pairing,
+)
 from gridbatch.ops.join.row_ranges import Side
 
 
 class MergeJoin:
     """Joins a batch from each side at a time. Only a key that outlasts a batch is set aside."""
 
-    def __init__(self, left: JoinInput, right: JoinInput, how: str, ws: Workspace) -> None:
-        self._left, self._right, self._how, self._ws = left, right, how, ws
+    def __init__(self, left: JoinInput, right: JoinInput, pairing: Pairing, ws: Workspace) -> None:
+        self._left, self._right, self._pairing, self._ws = left, right, pairing, ws
+        self._how = pairing.how
         self._no_left, self._no_right = map(_no_records, (left, right))
 
     def pairs(self) -> Iterator[Aligned]:
@@ -49,26 +58,24 @@ class MergeJoin:
                 yield from self._join_batches(keyed, self._no_right)
             for keyed in rights:
                 yield from self._join_batches(self._no_left, keyed)
-        elif self._how in FILTERING_JOINS:
+        elif self._how in FILTERING_JOINS and self._pairing.condition is None:
             for keyed in lefts:
                 if self._how == "semi":
                     yield Aligned((keyed.batch.select(self._left.fields),))
             # With the left's run gone, the right's is skipped like any unmatched one.
         else:
             yield from all_pairs(
-                (keyed.batch.select(self._left.fields) for keyed in lefts),
-                (keyed.batch.select(self._right.fields) for keyed in rights),
+                self._left.carrying(keyed.batch for keyed in lefts),
+                self._right.carrying(keyed.batch for keyed in rights),
+                self._pairing,
                 self._ws,
             )
 
     def _join_batches(self, left: Keyed, right: Keyed) -> Iterator[Aligned]:
         """Join records of which none has a match outside these two batches."""
-        return _match(left.keys, right.keys).pairs(
-            left.batch.select(self._left.fields),
-            Side(right.batch.select(self._right.fields)),
-            self._how,
-            self._ws.batch_bytes,
-        )
+        lefts = Side(left.batch.select(self._left.fields))
+        rights = Side(right.batch.select(self._right.fields))
+        return Matches(lefts, rights, *_match(left.keys, right.keys)).pairs(self._pairing)
 
 
 def _no_records(side: JoinInput) -> Keyed:
@@ -82,11 +89,11 @@ def _run_of(cursor: Cursor, key: RowKey) -> Iterator[Keyed]:
         yield keyed
 
 
-def _match(left: SortKeys, right: SortKeys) -> Matches:
+def _match(left: SortKeys, right: SortKeys) -> tuple[Flags, Numbers, Numbers | None]:
     starts = right.starts()
     if starts.all():
         places, found = locate(right, left, needles_sorted=True)
-        return Matches(found & ~left.nulls(), places, None)
+        return found & ~left.nulls(), places, None
     bounds = np.append(np.flatnonzero(starts), right.num_rows)
     runs, found = locate(right.take(bounds[:-1]), left, needles_sorted=True)
-    return Matches(found & ~left.nulls(), bounds[runs], np.diff(bounds).take(runs, mode="clip"))
+    return found & ~left.nulls(), bounds[runs], np.diff(bounds).take(runs, mode="clip")

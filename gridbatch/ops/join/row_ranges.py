@@ -20,9 +20,18 @@ class Side:
 
     def __init__(self, batch: pa.RecordBatch) -> None:
         self.batch = batch
-        self._missing = gather(batch, np.array([MISSING]))
-        self.widest_bytes = max(map(record_size_bound, (batch, self._missing)))
-        self.usual_bytes = (batch.nbytes + self._missing.nbytes) // (batch.num_rows + 1)
+
+    @functools.cached_property
+    def _missing(self) -> pa.RecordBatch:
+        return gather(self.batch, np.array([MISSING]))
+
+    @functools.cached_property
+    def widest_bytes(self) -> int:
+        return max(map(record_size_bound, (self.batch, self._missing)))
+
+    @functools.cached_property
+    def usual_bytes(self) -> int:
+        return int((self.batch.nbytes + self._missing.nbytes) // (self.batch.num_rows + 1))
 
     @functools.cached_property
     def sizes(self) -> Numbers:
@@ -30,14 +39,14 @@ class Side:
         return np.append(record_sizes(self.batch), record_sizes(self._missing))
 
 
-def pair_up(
+def row_pairs(
     left: Side,
     right: Side,
     left_rows: Numbers,
     right_starts: Numbers,
     counts: Numbers | None,
     batch_bytes: int,
-) -> Iterator[Aligned]:
+) -> Iterator[tuple[Numbers, Numbers]]:
     """Pair each of `left_rows` with the `counts` right rows from its start on. None is one each."""
     if not len(left_rows):
         return
@@ -50,8 +59,7 @@ def pair_up(
         if len(rows[0]) * widest > 1.5 * limit_bytes:
             reached = np.cumsum(left.sizes[rows[0]] + right.sizes[rows[1]])
             ends = np.flatnonzero(np.diff(reached // limit_bytes)) + 1
-        for piece in zip(np.split(rows[0], ends), np.split(rows[1], ends), strict=True):
-            yield _aligned(left.batch, right.batch, *piece)
+        yield from zip(np.split(rows[0], ends), np.split(rows[1], ends), strict=True)
 
 
 def _spell_out(
@@ -73,7 +81,7 @@ def _spell_out(
         yield np.repeat(left_rows[span], repeats), right_rows
 
 
-def _aligned(
+def aligned(
     left: pa.RecordBatch, right: pa.RecordBatch, left_rows: Numbers, right_rows: Numbers
 ) -> Aligned:
     batches = (gather(left, left_rows), gather(right, right_rows))

@@ -1,20 +1,38 @@
-"""Joins of every kind, as aligned pairs or as records."""
+"""Joins of every kind, as aligned pairs or as records.
+
+These arguments mean the same throughout:
+
+- `how` is inner, left, right, full, semi or anti. With no keys, every pair is a candidate.
+- The merge join, without `small_side`: both streams are sorted by their keys, and so is the result,
+  then by left order, then by right order. A key's unmatched right records follow its left ones.
+- The hash join, with `small_side` 0 for the left or 1 for the right: neither need be sorted. That
+  side is held in a table, and the result is in the other's order, then that side's. Its records
+  that come out without a partner follow at the end. If it outgrows memory, the order is the same.
+- `where` must also hold for a pair to match. `where_fields` says which field each name in it is,
+  and may list more than it uses.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import empty_batch, gather, rebatch
-from gridbatch.columns.buffers import as_flags
+from gridbatch.columns.batching import gather, rebatch
+from gridbatch.columns.buffers import Flags, Numbers, as_flags
 from gridbatch.columns.keys.common_form import common_key_readers
 from gridbatch.columns.keys.kinds import check_comparable
 from gridbatch.columns.spill import Spool
 from gridbatch.columns.stream import Aligned, AlignedStream, Stream, Workspace
 from gridbatch.columns.types.schemas import conform, unify
-from gridbatch.ops.join.hashed import broadcast_left, broadcast_right
-from gridbatch.ops.join.matching import FILTERING_JOINS, KEEPS_RIGHT, JoinInput
+from gridbatch.expr.bound import Bound
+from gridbatch.expr.evaluate import evaluate
+from gridbatch.ops.join.cartesian import keyless_pairs
+from gridbatch.ops.join.matching import FILTERING_JOINS, KEEPS_RIGHT, Condition, JoinInput, Pairing
 from gridbatch.ops.join.merged import MergeJoin
+from gridbatch.ops.join.unsorted import unsorted_pairs
+
+OutputField = tuple[int, str, str]
+"""A side, the field's name there, and its name in the result."""
 
 
 def join_pairs(
@@ -27,24 +45,74 @@ def join_pairs(
     left_fields: Sequence[str] | None = None,
     right_fields: Sequence[str] | None = None,
     small_side: int | None = None,
+    where: Bound | None = None,
+    where_fields: Sequence[OutputField] = (),
 ) -> AlignedStream:
-    """Pairs of sorted streams, by key, then left order, then right order.
-
-    Semi and anti joins give the left alone. With `small_side`, neither stream need be sorted:
-    that side is held in memory and loses its unmatched records, and pairs keep the other's order.
-    """
+    """The two records of each pair side by side. Semi and anti joins give the left alone."""
     check_comparable(left.schema, left_keys, right.schema, right_keys)
-    read_left, read_right = common_key_readers(left.schema, left_keys, right.schema, right_keys)
-    sides = (
-        JoinInput(left, read_left, left.schema.names if left_fields is None else left_fields),
-        JoinInput(right, read_right, right.schema.names if right_fields is None else right_fields),
-    )
-    if small_side is None:
-        pairs = MergeJoin(*sides, how, ws).pairs()
+    readers = common_key_readers(left.schema, left_keys, right.schema, right_keys)
+    shown = [
+        list(stream.schema.names if names is None else names)
+        for stream, names in ((left, left_fields), (right, right_fields))
+    ]
+    tested = [field for field in where_fields if where is not None and field[2] in where.fields]
+    sides = []
+    for side, stream in enumerate((left, right)):
+        carried = dict.fromkeys([*shown[side], *(name for at, name, _ in tested if at == side)])
+        sides.append(JoinInput(stream, readers[side], list(carried)))
+    pairing = Pairing(how, None if where is None else _condition(where, tested), ws.batch_bytes)
+    if not left_keys:
+        pairs = keyless_pairs(sides, small_side, pairing, ws)
+    elif small_side is None:
+        pairs = MergeJoin(sides[0], sides[1], pairing, ws).pairs()
     else:
-        pairs = (broadcast_left, broadcast_right)[small_side](*sides, how, ws)
-    schemas = tuple(empty_batch(side.stream.schema).select(side.fields).schema for side in sides)
+        pairs = unsorted_pairs(sides, small_side, pairing, ws)
+
+    def trimmed(batches: Sequence[pa.RecordBatch]) -> tuple[pa.RecordBatch, ...]:
+        return tuple(batch.select(names) for batch, names in zip(batches, shown, strict=False))
+
+    schemas = tuple(batch.schema for batch in trimmed([side.no_records() for side in sides]))
+    if tested:
+        pairs = (Aligned(trimmed(pair.batches), pair.present) for pair in pairs)
     return AlignedStream(schemas[:1] if how in FILTERING_JOINS else schemas, pairs)
+
+
+def _condition(where: Bound, fields: Sequence[OutputField]) -> Condition:
+    def holds(
+        left: pa.RecordBatch, left_rows: Numbers, right: pa.RecordBatch, right_rows: Numbers
+    ) -> Flags:
+        sides = ((left, left_rows), (right, right_rows))
+        pairs = pa.record_batch([pa.nulls(len(left_rows))], [""]).select([])
+        for side, source, name in fields:
+            pairs = pairs.append_column(name, gather(sides[side][0].column(source), sides[side][1]))
+        return as_flags(evaluate(where, pairs, "join").cast(pa.bool_()))
+
+    return holds
+
+
+def join_schema(
+    left: pa.Schema,
+    right: pa.Schema,
+    left_keys: Sequence[str],
+    right_keys: Sequence[str],
+    how: str,
+    fields: Sequence[OutputField],
+) -> pa.Schema:
+    """That of `join_records`. Raises SchemaError for keys that cannot be compared."""
+    check_comparable(left, left_keys, right, right_keys)
+    partners = _partners(left_keys, right_keys, how)
+    outputs = []
+    for side, source, name in fields:
+        output = (left, right)[side].field(source).with_name(name)
+        if side == 0 and source in partners:
+            partner = right.field(partners[source]).with_name(name)
+            output = unify([pa.schema([output]), pa.schema([partner])]).field(0)
+        outputs.append(output)
+    return pa.schema(outputs)
+
+
+def _partners(left_keys: Sequence[str], right_keys: Sequence[str], how: str) -> dict[str, str]:
+    return dict(zip(left_keys, right_keys, strict=True)) if how in KEEPS_RIGHT else {}
 
 
 def join_records(
@@ -54,26 +122,25 @@ def join_records(
     right_keys: Sequence[str],
     how: str,
     ws: Workspace,
-    fields: Sequence[tuple[int, str, str]],
+    fields: Sequence[OutputField],
     small_side: int | None = None,
+    where: Bound | None = None,
+    where_fields: Sequence[OutputField] = (),
+    merges_keys: bool = True,
 ) -> Stream:
-    """One record for each pair. Each of `fields` is (side, name on that side, name to give it).
+    """One record for each pair.
 
     Where the left is missing, its key fields take the right's values, in a type that holds both.
+    SQL's ON does not do that: pass `merges_keys=False`, and no keys to `join_schema`.
     """
-    check_comparable(left.schema, left_keys, right.schema, right_keys)
-    partners = dict(zip(left_keys, right_keys, strict=True)) if how in KEEPS_RIGHT else {}
+    merged = (left_keys, right_keys) if merges_keys else ((), ())
+    schema = join_schema(left.schema, right.schema, *merged, how, fields)
+    partners = _partners(*merged, how)
     needed: tuple[dict[str, None], ...] = ({}, {})
-    outputs = []
-    for side, source, name in fields:
+    for side, source, _ in fields:
         needed[side][source] = None
-        output = (left, right)[side].schema.field(source).with_name(name)
         if side == 0 and source in partners:
             needed[1][partners[source]] = None
-            partner = right.schema.field(partners[source]).with_name(name)
-            output = unify([pa.schema([output]), pa.schema([partner])]).field(0)
-        outputs.append(output)
-    schema = pa.schema(outputs)
 
     def column(pair: Aligned, side: int, source: str, output: pa.Field) -> pa.Array:
         own = pair.batches[side].column(source)
@@ -90,12 +157,14 @@ def join_records(
             return pair.batches[0]
         columns = [
             column(pair, side, source, output)
-            for (side, source, _), output in zip(fields, outputs, strict=True)
+            for (side, source, _), output in zip(fields, schema, strict=True)
         ]
         return pa.RecordBatch.from_arrays(columns, schema=schema)
 
     lefts, rights = map(list, needed)
-    pairs = join_pairs(left, right, left_keys, right_keys, how, ws, lefts, rights, small_side)
+    pairs = join_pairs(
+        left, right, left_keys, right_keys, how, ws, lefts, rights, small_side, where, where_fields
+    )
     return Stream(schema, map(record_batch, pairs.groups))
 
 

@@ -17,10 +17,10 @@ def sort(
     stream: Stream, keys: Sequence[str], ws: Workspace, descending: Sequence[bool] | None = None
 ) -> Stream:
     read_keys = functools.partial(SortKeys.of, keys=keys, descending=descending)
-    return Stream(stream.schema, _sorted(stream.batches, read_keys, ws))
+    return Stream(stream.schema, sorted_batches(stream.batches, read_keys, ws))
 
 
-def _sorted(
+def sorted_batches(
     batches: Iterator[pa.RecordBatch], read_keys: KeyReader, ws: Workspace
 ) -> Iterator[pa.RecordBatch]:
     limit_bytes = min(ws.memory_bytes, 6 * MAX_BATCH_BYTES)

@@ -30,7 +30,8 @@ from gridbatch.model.warnings import GridBatchWarning, InputWarning
 
 if TYPE_CHECKING:
     from gridbatch import sync
-    from gridbatch.client.asynchronous import Grid, Job, Table, Writer, connect
+    from gridbatch.client.asynchronous import Grid, Job, Table, Writer
+    from gridbatch.client.connecting import connect
     from gridbatch.client.table_actions import TableDescription
     from gridbatch.cluster.launch.local import LocalCluster
     from gridbatch.cluster.launch.ray.cluster import RayCluster
@@ -75,7 +76,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("Grid", "Job", "Table", "Writer", "connect"), "client.asynchronous"),
+    **dict.fromkeys(("Grid", "Job", "Table", "Writer"), "client.asynchronous"),
+    "connect": "client.connecting",
     **dict.fromkeys(("Expression", "field"), "expr.expression"),
     "JobReport": "model.reports",
     "LocalCluster": "cluster.launch.local",

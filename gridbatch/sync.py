@@ -1,69 +1,24 @@
 """The blocking interface: the async one without `await`. It also works inside a running loop."""
 
-from collections.abc import Iterator
-from typing import Self
+import importlib
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from gridbatch.client import table_actions
-from gridbatch.client.action import Blocking
-from gridbatch.client.display import ShownTable
-from gridbatch.client.grid_actions import GridCore, JobCore
-from gridbatch.client.session import Session
+from gridbatch.client.connecting import loading
 from gridbatch.client.settings import Settings, with_settings
-from gridbatch.client.table_actions import TableActions
-from gridbatch.client.writing import WriterCore
-from gridbatch.udf.records import Record, to_records
+
+if TYPE_CHECKING:
+    from gridbatch.client.blocking import Grid, Job, Table, Writer
 
 __all__ = ["Grid", "Job", "Table", "Writer", "connect"]
 
 
-class Table(TableActions, ShownTable, Blocking):
-    """A lazy table. Builders return another; actions run a job."""
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """Run the job, and go through its batches in order, in bounded memory."""
-        return self._background.block_each(table_actions.batches(self))
-
-    def records(self) -> Iterator[Record]:
-        """Run the job, and go through its records in order, in bounded memory."""
-        for batch in self.batches():
-            yield from to_records(batch)
-
-
-class Job(JobCore[Table], Blocking):
-    """A job that runs by itself."""
-
-
-class Writer(WriterCore, Blocking):
-    """An append. Leaving its block commits it, unless an exception is on its way out."""
-
-    def __enter__(self) -> Self:
-        self._background.block(self._open())
-        return self
-
-    def __exit__(self, error_class: type[BaseException] | None, *details: object) -> None:
-        self._background.block(self._close(commits=error_class is None))
-
-
-class Grid(GridCore[Table, Job, Writer], Blocking):
-    """A connection to a cluster. It closes with its `with` block, `close`, or the program."""
-
-    _table_class, _job_class, _writer_class = Table, Job, Writer
-
-    def close(self) -> None:
-        self._session.close_now(went_well=True)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error_class: type[BaseException] | None, *details: object) -> None:
-        self._session.close_now(went_well=error_class is None)
-
-
 @with_settings
-def connect(settings: Settings) -> Grid:
+def connect(settings: Settings) -> "Grid":
     """Connect to the master at `address` or GRIDBATCH_ADDRESS, or start an embedded cluster."""
+    with loading(settings):
+        from gridbatch.client.blocking import Grid
+        from gridbatch.client.session import Session
+
     session = Session(settings)
     try:
         session.start().block(session.open())
@@ -71,3 +26,13 @@ def connect(settings: Settings) -> Grid:
         session.close_now(went_well=False)
         raise
     return Grid(session)
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("gridbatch.client.blocking"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -99,7 +99,7 @@ def _row(worker: "WorkerStatus", state: str) -> list[str]:
 async def _wait_for_workers(connection: Connection, wanted: int) -> None:
     import asyncio
 
-    from gridbatch.client.asynchronous import connect
+    from gridbatch.client.connecting import connect
 
     reason = f"The master at {connection.master}, or its name node, does not answer."
     try:

@@ -10,8 +10,6 @@ from gridbatch.client import table_actions
 from gridbatch.client.action import Awaited
 from gridbatch.client.display import ShownTable
 from gridbatch.client.grid_actions import GridCore, JobCore
-from gridbatch.client.session import Session
-from gridbatch.client.settings import Settings, with_settings
 from gridbatch.client.table_actions import TableActions
 from gridbatch.client.writing import WriterCore
 from gridbatch.udf.records import Record, to_records
@@ -77,9 +75,3 @@ class Grid(GridCore[Table, Job, Writer], Awaited):
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
-
-
-@with_settings
-def connect(settings: Settings) -> Grid:
-    """Connect to the master at `address` or GRIDBATCH_ADDRESS, or start an embedded cluster."""
-    return Grid(Session(settings))

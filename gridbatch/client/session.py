@@ -12,6 +12,7 @@ from gridbatch.client.settings import Settings
 from gridbatch.cluster.launch.embedded import EmbeddedCluster
 from gridbatch.cluster.machine import keep_freed_buffers
 from gridbatch.cluster.master_client import MasterClient
+from gridbatch.cluster.worker.executor_launch import discard_unused
 from gridbatch.model.errors import GridBatchError, UsageError
 from gridbatch.model.reports import JobReport
 from gridbatch.net.credentials import Credentials, find_tls, find_token
@@ -100,6 +101,7 @@ class Session:
 
     def stop(self) -> None:
         _open_sessions.discard(self)
+        discard_unused()
         self.background.stop()
 
     def close_now(self, *, went_well: bool) -> None:

@@ -1,10 +1,12 @@
 """What this machine has, and what this process uses of it."""
 
 import contextlib
+import gc
 import os
 import re
 import resource
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from gridbatch.model.units import KIB, MIB
@@ -40,6 +42,18 @@ def keep_freed_buffers() -> None:
     Once it has freed one block this large, it keeps up to twice as much for reuse.
     """
     bytes(_KEPT_BUFFER_BYTES)
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For imports, which make many objects and little garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def reset_peak_memory() -> None:

@@ -12,7 +12,12 @@ import sys
 from typing import cast
 
 from gridbatch.cluster.children import when_pipe_closes
-from gridbatch.cluster.machine import keep_freed_buffers, reset_peak_memory, resident_bytes
+from gridbatch.cluster.machine import (
+    collector_paused,
+    keep_freed_buffers,
+    reset_peak_memory,
+    resident_bytes,
+)
 from gridbatch.cluster.worker.executor_messages import LENGTH, FromExecutor, ToExecutor, framed
 from gridbatch.model import codec
 from gridbatch.model.units import MIB
@@ -44,15 +49,17 @@ def _die_with_parent(lifeline: int) -> None:
 
 def _serve(channel: socket.socket) -> None:
     # These are slow to import, so they wait until the parent's death would be noticed.
-    import pyarrow as pa
+    with collector_paused():
+        import pyarrow as pa
 
-    from gridbatch.cluster.worker.task_runner import TaskRunner
+        from gridbatch.cluster.worker.task_runner import TaskRunner
 
+        gc.freeze()
     pa.set_cpu_count(1)
     keep_freed_buffers()
-    gc.freeze()
     runner = TaskRunner()
     collected_at_bytes = resident_bytes(os.getpid())
+    channel.sendall(framed(FromExecutor()))
     incoming = channel.makefile("rb")
     while length := incoming.read(LENGTH.size):
         message = codec.decode(ToExecutor, incoming.read(*LENGTH.unpack(length)))

@@ -48,7 +48,7 @@ class ToExecutor:
 @dataclass(frozen=True)
 class FromExecutor:
     reply: TaskReply | None = None
-    """None says that the program is loaded and has begun."""
+    """None says that the executor is ready, or later that a program is loaded and has begun."""
 
 
 def framed(message: ToExecutor | FromExecutor) -> bytes:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Protocol
 
+from gridbatch.cluster.background import Background
 from gridbatch.cluster.orders import Printed
 from gridbatch.cluster.worker.executor_messages import TaskReply, TaskRequest
 from gridbatch.cluster.worker.executor_process import ExecutorProcess
@@ -33,27 +34,32 @@ class ProcessPool:
         self._on_print = on_print
         self._free = asyncio.Semaphore(slots)
         self._processes: set[ExecutorProcess] = set()
-        self._idle: list[ExecutorProcess] = []
-        """The one used last is last, and is used next."""
+        self._idle: asyncio.LifoQueue[ExecutorProcess] = asyncio.LifoQueue()
+        """The one used last is used next. No task waits for one that is loading, if any is free."""
+        self._loading = Background()
 
     def start(self) -> None:
         while len(self._processes) < self._slots:
-            self._idle.insert(0, ExecutorProcess(self._on_print))
-            self._processes.add(self._idle[0])
+            process = ExecutorProcess(self._on_print)
+            self._processes.add(process)
+            self._loading.spawn(self._offer_once_loaded(process))
 
     async def run(self, request: TaskRequest, on_begin: Callable[[], object]) -> TaskReply:
         async with self._free:
             while True:
                 self.start()
-                process = self._idle.pop()
-                if process.is_alive:
+                process = await self._idle.get()
+                if process.is_alive or not process.has_loaded:
                     break
                 self._processes.remove(process)
                 await process.stop()
             try:
                 return await process.run(request, on_begin)
             finally:
-                self._idle.insert(len(self._idle) if process.is_alive else 0, process)
+                if process.is_stopped:
+                    self._processes.remove(process)
+                else:
+                    self._idle.put_nowait(process)
 
     def end_job(self, job_id: str) -> None:
         for process in self._processes:
@@ -63,7 +69,12 @@ class ProcessPool:
         return sum(process.resident_bytes for process in self._processes)
 
     async def close(self) -> None:
+        await self._loading.close()
         await asyncio.gather(*(process.stop() for process in self._processes))
+
+    async def _offer_once_loaded(self, process: ExecutorProcess) -> None:
+        await process.until_loaded()
+        self._idle.put_nowait(process)
 
 
 class DebugThread:

@@ -6,14 +6,13 @@ import contextlib
 import dataclasses
 import os
 import signal
-import socket
 import subprocess
 from collections.abc import Callable
 from typing import IO
 
-from gridbatch.cluster.children import child_command
 from gridbatch.cluster.machine import resident_bytes
 from gridbatch.cluster.orders import Cause, Printed, TaskFailed
+from gridbatch.cluster.worker.executor_launch import launch
 from gridbatch.cluster.worker.executor_messages import (
     LENGTH,
     FromExecutor,
@@ -26,11 +25,6 @@ from gridbatch.model import codec
 from gridbatch.model.errors import Failure, JobError
 from gridbatch.model.units import MIB
 
-_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-}
 _LAST_WORDS_CHARACTERS = 2000
 _EXIT_SECONDS = 1.0
 
@@ -64,19 +58,11 @@ class ExecutorProcess:
         self._last_words = ""
         self._known_stages: dict[str, set[int]] = {}
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
-        self._is_stopped = False
-        self._socket, their_socket = socket.socketpair()
-        self._lifeline, their_lifeline = socket.socketpair()
-        with their_socket, their_lifeline:
-            descriptors = (their_socket.fileno(), their_lifeline.fileno())
-            self._process = subprocess.Popen(
-                child_command("gridbatch.cluster.worker.executor", *map(str, descriptors)),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=descriptors,
-                env=os.environ | _ENVIRONMENT,
-            )
+        self.is_stopped = False
+        self.has_loaded = False
+        launched = launch()
+        self._process = launched.process
+        self._socket, self._lifeline = launched.channel, launched.lifeline
         assert self._process.stdout and self._process.stderr
         self._pipes = (
             _PrintPipe(self._process.stdout, lambda text: self._printed(text, is_stderr=False)),
@@ -89,23 +75,30 @@ class ExecutorProcess:
 
     @property
     def is_alive(self) -> bool:
-        return not self._is_stopped and self._process.poll() is None
+        return not self.is_stopped and self._process.poll() is None
+
+    async def until_loaded(self) -> None:
+        """Return also if it dies first. Its first task then reports how."""
+        self._streams = await asyncio.open_connection(sock=self._socket)
+        with contextlib.suppress(EOFError, OSError):
+            await self._receive()
+            self.has_loaded = True
 
     async def run(self, request: TaskRequest, on_begin: Callable[[], object]) -> TaskReply:
         """Cancelling this kills the process."""
-        self._job, self._last_words = request.job, ""
+        self._job = request.job
+        if self.has_loaded:
+            self._last_words = ""
         known = self._known_stages.setdefault(request.job, set())
         if request.stage in known:
             request = dataclasses.replace(request, spec=None)
         known.add(request.stage)
+        assert self._streams
         try:
-            self._streams = self._streams or await asyncio.open_connection(sock=self._socket)
-            reader, writer = self._streams
-            writer.write(framed(ToExecutor(run=request)))
-            while True:
-                (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
-                if reply := codec.decode(FromExecutor, await reader.readexactly(length)).reply:
-                    break
+            if not self.has_loaded:
+                raise EOFError
+            self._streams[1].write(framed(ToExecutor(run=request)))
+            while (reply := (await self._receive()).reply) is None:
                 on_begin()
         except (EOFError, OSError):
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -126,8 +119,8 @@ class ExecutorProcess:
                 writer.write(framed(ToExecutor(ended_job=job_id)))
 
     async def stop(self) -> None:
-        if not self._is_stopped:
-            self._is_stopped = True
+        if not self.is_stopped:
+            self.is_stopped = True
             self._process.kill()
             for pipe in self._pipes:
                 pipe.close()
@@ -138,6 +131,12 @@ class ExecutorProcess:
                 self._socket.close()
         if self._process.returncode is None:
             await asyncio.to_thread(self._process.wait)
+
+    async def _receive(self) -> FromExecutor:
+        assert self._streams
+        reader = self._streams[0]
+        (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
+        return codec.decode(FromExecutor, await reader.readexactly(length))
 
     def _printed(self, text: str, *, is_stderr: bool) -> None:
         if is_stderr:

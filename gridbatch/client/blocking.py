@@ -1,0 +1,57 @@
+"""The classes of `gridbatch.sync`."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import pyarrow as pa
+
+from gridbatch.client import table_actions
+from gridbatch.client.action import Blocking
+from gridbatch.client.display import ShownTable
+from gridbatch.client.grid_actions import GridCore, JobCore
+from gridbatch.client.table_actions import TableActions
+from gridbatch.client.writing import WriterCore
+from gridbatch.udf.records import Record, to_records
+
+
+class Table(TableActions, ShownTable, Blocking):
+    """A lazy table. Builders return another; actions run a job."""
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Run the job, and go through its batches in order, in bounded memory."""
+        return self._background.block_each(table_actions.batches(self))
+
+    def records(self) -> Iterator[Record]:
+        """Run the job, and go through its records in order, in bounded memory."""
+        for batch in self.batches():
+            yield from to_records(batch)
+
+
+class Job(JobCore[Table], Blocking):
+    """A job that runs by itself."""
+
+
+class Writer(WriterCore, Blocking):
+    """An append. Leaving its block commits it, unless an exception is on its way out."""
+
+    def __enter__(self) -> Self:
+        self._background.block(self._open())
+        return self
+
+    def __exit__(self, error_class: type[BaseException] | None, *details: object) -> None:
+        self._background.block(self._close(commits=error_class is None))
+
+
+class Grid(GridCore[Table, Job, Writer], Blocking):
+    """A connection to a cluster. It closes with its `with` block, `close`, or the program."""
+
+    _table_class, _job_class, _writer_class = Table, Job, Writer
+
+    def close(self) -> None:
+        self._session.close_now(went_well=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_class: type[BaseException] | None, *details: object) -> None:
+        self._session.close_now(went_well=error_class is None)

@@ -2,7 +2,7 @@
 
 from gridbatch.execution.task import Task
 from gridbatch.model.task import TaskContext
-from gridbatch.plan.reading import read_chunk
+from gridbatch.execution.scanning import read_chunk
 from gridbatch.plan.results import store
 
 
@@ -10,4 +10,4 @@ class Compaction:
     def run(self, context: TaskContext) -> None:
         layout = context.table_layout(0)
         order = layout.index + layout.order_by if layout else ()
-        store(lambda task: read_chunk(0, None, order, task), order, None, Task(context))
+        store(lambda task: read_chunk(task, 0, None, order), order, None, Task(context))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gridbatch.columns.batching import rebatch
 from gridbatch.columns.stream import Stream
 from gridbatch.execution import ports
+from gridbatch.execution.scanning import has_no_types, read_chunk
 from gridbatch.execution.task import (
     Fields,
     Sink,
@@ -28,12 +29,11 @@ from gridbatch.plan.exchange import gather, own_chunk, reader_of
 from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, without_repeats
 from gridbatch.plan.settling import RawWriter, settled_reader
 from gridbatch.plan.stages import Draft, Port, StageReads, Upload, UploadRejects, union_of
-from gridbatch.storage.segments.parquet import read_segment
+from gridbatch.storage.segments.scan import read_segment
 
 _MIN_SPLIT_BYTES = 2 * MIB
 _SPLITS_WANTED = 16
 _MIN_RECORD_BYTES = 32
-_MIN_MERGE_BATCH_BYTES = 64 * KIB
 _REJECTS_PART = 2
 
 
@@ -53,7 +53,7 @@ def scan(table: TableVersion, default_chunks: int) -> Flow:
         if needs_merge:
             demand.holding_memory()
         table_input = demand.reads.add_table(table, chunks)
-        return partial(read_chunk, table_input, demand.fields, arrangement.order)
+        return partial(_read_chunk, table_input, demand.fields, arrangement.order)
 
     return Flow(
         build,
@@ -70,27 +70,11 @@ def scan(table: TableVersion, default_chunks: int) -> Flow:
 
 
 def has_unknown_schema(table: TableVersion) -> bool:
-    return not table.num_records and _has_no_types(load_schema(table.schema))
+    return not table.num_records and has_no_types(load_schema(table.schema))
 
 
-def read_chunk(table_input: int, fields: Fields, order: Names, task: Task) -> Stream:
-    """Stream a chunk, merging its segments if they are sorted by `order`."""
-    schema = load_schema(task.context.table_schema(table_input))
-    files = task.context.segments(table_input)
-    task.accepts_any_field |= not files and _has_no_types(schema)
-    names = kept_fields(schema, fields)
-    workspace = task.workspace
-    if not order or len(files) < 2:
-        batches = (read_segment(file, schema, names, workspace.batch_bytes) for file in files)
-        return Stream(subschema(schema, names), chain.from_iterable(batches))
-    read = without_repeats(names, order)
-    fair_share_bytes = max(_MIN_MERGE_BATCH_BYTES, workspace.memory_bytes // (8 * len(files)))
-    batch_bytes = min(workspace.batch_bytes, fair_share_bytes)
-    streams = [
-        Stream(subschema(schema, read), read_segment(file, schema, read, batch_bytes))
-        for file in files
-    ]
-    return project(merge(streams, order, workspace), names)
+def _read_chunk(table_input: int, fields: Fields, order: Names, task: Task) -> Stream:
+    return read_chunk(task, table_input, fields, order)
 
 
 def read(
@@ -142,19 +126,15 @@ def fields_to_read(source: Source, wanted: Fields) -> list[str] | None:
 def _uploaded(upload: Upload, records: Flow, rejects: Flow) -> tuple[Flow, Flow]:
     def build_records(demand: Demand) -> Step:
         upload.fields = union_of(upload.fields, demand.fields)
-        return partial(read_chunk, demand.reads.add_table(upload, None), demand.fields, ())
+        return partial(_read_chunk, demand.reads.add_table(upload, None), demand.fields, ())
 
     def build_rejects(demand: Demand) -> Step:
-        return partial(read_chunk, demand.reads.add_table(UploadRejects(upload), None), None, ())
+        return partial(_read_chunk, demand.reads.add_table(UploadRejects(upload), None), None, ())
 
     return (
         replace(records, build=build_records),
         replace(rejects, build=build_rejects, num_chunks=1),
     )
-
-
-def _has_no_types(schema: pa.Schema) -> bool:
-    return all(pa.types.is_null(field.type) for field in schema)
 
 
 def _read_typed(source: Source, splits: Sequence[Split], fields: Fields, task: Task) -> Stream:

@@ -14,7 +14,7 @@ from gridbatch.model.tables import DEFAULT_PARTITIONER, PLAIN_CHUNK_BYTES, Layou
 from gridbatch.plan.flow import Demand, Flow, Names, listed
 from gridbatch.plan.keyed import lay_out, routes_alike
 from gridbatch.plan.stages import Draft
-from gridbatch.storage.segments.parquet import write_segments
+from gridbatch.storage.segments.writer import write_segments
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def save(destination: Destination, source: Flow) -> Draft:
 
 def store(source: Step, order: Names, max_bytes: int | None, task: Task) -> None:
     stream, context = source(task), task.context
-    files = write_segments(stream, context.scratch_dir, max_bytes, order)
+    files = write_segments(stream, context.scratch_dir, max_bytes, order, context.memory_bytes)
     context.counters.records += sum(file.num_records for file in files)
     context.save_segments(dump_schema(stream.schema), files)
 

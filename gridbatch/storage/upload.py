@@ -22,7 +22,7 @@ from gridbatch.storage.dfs import Dfs
 from gridbatch.storage.errors import disk_errors
 from gridbatch.storage.messages import Allot, Allotment
 from gridbatch.storage.segments.checksums import BLOCK_BYTES
-from gridbatch.storage.segments.parquet import ROW_GROUP_BYTES, SegmentWriter
+from gridbatch.storage.segments.writer import SegmentWriter, row_group_bytes
 from gridbatch.storage.transfer import Pieces, piece_of
 
 _MAX_UNACKNOWLEDGED_SEGMENTS = 2
@@ -83,6 +83,7 @@ class PlainWriter:
     ) -> None:
         self._dfs, self._lease_id, self._schema, self._target = dfs, lease_id, schema, target
         self._roll_over = roll_over
+        self._group_bytes = row_group_bytes(len(schema))
         self._encoder = ThreadPoolExecutor(1, "gridbatch-upload")
         self._folder: Path | None = None
         self._pending: list[pa.RecordBatch] = []
@@ -99,7 +100,7 @@ class PlainWriter:
         if batch.num_rows:
             self._pending.append(batch)
             self._pending_bytes += batch.nbytes
-        if self._pending_bytes >= ROW_GROUP_BYTES:
+        if self._pending_bytes >= self._group_bytes:
             await self._encode_pending()
 
     async def end_chunk(self) -> None:
@@ -133,7 +134,7 @@ class PlainWriter:
         return await asyncio.get_running_loop().run_in_executor(self._encoder, step, *arguments)
 
     async def _encode_pending(self) -> None:
-        groups = rebatch(iter(self._pending), ROW_GROUP_BYTES)
+        groups = rebatch(iter(self._pending), self._group_bytes)
         has_records, self._pending, self._pending_bytes = bool(self._pending), [], 0
         while has_records and (group := await self._encode(next, groups, None)) is not None:
             await self._wait_for_sends(_MAX_UNACKNOWLEDGED_SEGMENTS - (self._open is None))

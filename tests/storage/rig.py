@@ -19,7 +19,7 @@ from gridbatch.storage.datanode.server import DataNode
 from gridbatch.storage.dfs import Dfs
 from gridbatch.storage.errors import DamagedSegmentError
 from gridbatch.storage.namenode.server import NameNode
-from gridbatch.storage.segments.parquet import read_segment
+from gridbatch.storage.segments.scan import read_segment
 from gridbatch.storage.upload import PlainWriter
 from tests.storage.support import SCHEMA, are_settled, segments_of
 

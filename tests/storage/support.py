@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from gridbatch.storage.segments.parquet import SegmentWriter
+from gridbatch.storage.segments.writer import SegmentWriter
 
 SCHEMA = pa.schema([("id", pa.int64())])
 

@@ -11,7 +11,7 @@ from gridbatch.storage import upload
 from gridbatch.storage.datanode import replica_service
 from gridbatch.storage.errors import DamagedSegmentError
 from gridbatch.storage.segments import checksums
-from gridbatch.storage.segments.parquet import read_segment
+from gridbatch.storage.segments.scan import read_segment
 from tests.storage.rig import eventually
 from tests.storage.support import HARMS, SCHEMA, contents, flip_bit, write_segment
 
@@ -48,9 +48,9 @@ def test_promise_6_a_flip_in_any_byte_of_a_replica_is_noticed(tmp_path):
 
 def test_a_segment_of_a_newer_format_is_refused_and_not_taken_for_damage(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checksums, "SEGMENT_FORMAT_VERSION", 2)
+        patch.setattr(checksums, "SEGMENT_FORMAT_VERSION", 3)
         file = write_segment(tmp_path, IDS[:5])
-    with pytest.raises(VersionError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(VersionError, match=r"format version 3.*Upgrade"):
         list(read_segment(file, SCHEMA, None, MIB))
 
 

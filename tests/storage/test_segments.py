@@ -9,7 +9,8 @@ from gridbatch.columns.stream import Stream
 from gridbatch.model.errors import ProtocolError, SchemaError
 from gridbatch.model.units import KIB, MIB
 from gridbatch.storage.datanode.replica_store import segment_path
-from gridbatch.storage.segments.parquet import read_segment, write_segments
+from gridbatch.storage.segments.scan import read_segment
+from gridbatch.storage.segments.writer import write_segments
 
 SECONDS = pa.timestamp("s", "Europe/Oslo")
 COLUMNS = {

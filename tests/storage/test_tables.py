@@ -12,7 +12,7 @@ import gridbatch
 from gridbatch.model.errors import ConflictError, TableExistsError, UsageError
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES
 from gridbatch.model.units import MIB
-from gridbatch.storage.segments.parquet import ROW_GROUP_BYTES
+from gridbatch.storage.segments.writer import ROW_GROUP_BYTES
 from tests.storage.support import ask, segments_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

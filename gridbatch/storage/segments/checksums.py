@@ -14,7 +14,7 @@ from gridbatch.model.units import KIB
 from gridbatch.storage.directory import check_format_version
 from gridbatch.storage.errors import DamagedSegmentError, disk_errors
 
-SEGMENT_FORMAT_VERSION = 1
+SEGMENT_FORMAT_VERSION = 2
 BLOCK_BYTES = 16 * KIB
 DIGEST_BYTES = 8
 _MAGIC = b"GBSM"
@@ -52,6 +52,8 @@ class CheckedFile(io.RawIOBase):
         """The last failed read's error, which Arrow would otherwise wrap in one of its own."""
         self._position = 0
         self._descriptor = -1
+        self._latest = (0, memoryview(b""))
+        """Where the blocks that were last read start, and their bytes."""
         with self._reading():
             self.num_bytes, self.digests = self._decode(checksum_path(path).read_bytes())
             self._descriptor = os.open(path, os.O_RDONLY)
@@ -66,12 +68,22 @@ class CheckedFile(io.RawIOBase):
         end = min(offset + size, self.num_bytes)
         if end <= offset:
             return memoryview(b"")
-        start = offset - offset % BLOCK_BYTES
-        with self._reading():
+        start, blocks = self._latest
+        if not start <= offset < end <= start + len(blocks):
+            start = offset - offset % BLOCK_BYTES
+            blocks = self._read_blocks(start, end)
+            self._latest = start, blocks
+        return blocks[offset - start : end - start]
+
+    def _read_blocks(self, start: int, end: int) -> memoryview:
+        try:
             blocks = os.pread(self._descriptor, end + -end % BLOCK_BYTES - start, start)
             if block_digests(blocks) != digests_between(self.digests, start, end):
                 raise self._damaged(f"a checksum fails between bytes {start} and {end}")
-        return memoryview(blocks)[offset - start : end - start]
+        except Exception:
+            with self._reading():  # Entered only now, since it costs as much as a small read.
+                raise
+        return memoryview(blocks)
 
     def read(self, size: int = -1) -> memoryview:
         data = self.read_at(self._position, self.num_bytes if size < 0 else size)

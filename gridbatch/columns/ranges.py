@@ -1,0 +1,83 @@
+"""What is known of a field's values in some records, without reading them."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage, tick_nanoseconds
+from gridbatch.columns.keys.sort_keys import orderable
+
+MAX_BOUND_BYTES = 64
+
+Point = Any
+"""A value that Python orders exactly among those of its `KeyKind`, whatever their types: bytes for
+text, nanoseconds for dates, times and durations, and otherwise an int, a float or a Decimal."""
+
+
+class ValueRange(NamedTuple):
+    """No value but NaN lies outside the bounds, though none need lie on them. None is unknown."""
+
+    low: Point | None
+    high: Point | None
+    num_nulls: int | None
+    num_records: int
+
+    @property
+    def has_values(self) -> bool:
+        return self.num_nulls != self.num_records
+
+
+def points(array: pa.Array) -> list[Point | None]:
+    """Each value of a type that can be a key. A null or a NaN gives None."""
+    array = storage(array)
+    return [_point(value, array.type) for value in _plain(array).to_pylist()]
+
+
+def range_of(array: pa.Array) -> ValueRange:
+    array = storage(array)
+    if array.null_count == len(array) or key_kind(array.type) in (None, KeyKind.NULL):
+        return ValueRange(None, None, array.null_count, len(array))
+    low, high = (_point(end.as_py(), array.type) for end in pc.min_max(_plain(array)).values())
+    if isinstance(low, bytes):
+        low, high = low[:MAX_BOUND_BYTES], _short_upper_bound(high)
+    return ValueRange(low, high, array.null_count, len(array))
+
+
+def combined(ranges: Sequence[ValueRange]) -> ValueRange:
+    """The range of all of their records together."""
+    lows = [each.low for each in ranges if each.has_values]
+    highs = [each.high for each in ranges if each.has_values]
+    nulls = [each.num_nulls for each in ranges if each.num_nulls is not None]
+    return ValueRange(
+        None if None in lows else min(lows, default=None),
+        None if None in highs else max(highs, default=None),
+        sum(nulls) if len(nulls) == len(ranges) else None,
+        sum(each.num_records for each in ranges),
+    )
+
+
+def after_prefix(prefix: bytes) -> bytes | None:
+    """The least bytes above all that start with `prefix`, if there are any."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1]) if stem else None
+
+
+def _short_upper_bound(value: Point) -> Point | None:
+    return value if len(value) <= MAX_BOUND_BYTES else after_prefix(value[:MAX_BOUND_BYTES])
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    if pa.types.is_float16(array.type):
+        return array.cast(pa.float32())
+    return array if pa.types.is_floating(array.type) else orderable(array)
+
+
+def _point(plain: Any, kind: pa.DataType) -> Point | None:
+    if plain is None or plain != plain:
+        return None
+    if pa.types.is_decimal(kind):
+        return Decimal(f"{plain}E{-kind.scale}")  # Arithmetic would round to 28 digits.
+    return plain * tick_nanoseconds(kind) if pa.types.is_temporal(kind) else plain

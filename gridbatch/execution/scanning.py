@@ -1,0 +1,76 @@
+"""Reading a chunk of a stored table: no more of it than a condition leaves possible."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+
+import pyarrow as pa
+
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Fields, Task, kept_fields, load_schema, project, subschema
+from gridbatch.expr.bound import Bound
+from gridbatch.expr.skipping import RangeTest
+from gridbatch.model.task import SegmentFile
+from gridbatch.model.units import KIB
+from gridbatch.ops.sort.merge import merge
+from gridbatch.storage.segments.scan import read_segment
+from gridbatch.storage.segments.statistics import segment_ranges
+
+_MIN_MERGE_BATCH_BYTES = 64 * KIB
+
+
+def read_chunk(
+    task: Task,
+    table_input: int,
+    fields: Fields,
+    order: Sequence[str],
+    condition: Bound | None = None,
+    *,
+    encoded: Collection[str] = (),
+) -> Stream:
+    """Stream the chunk's records for which `condition` is true.
+
+    With an `order`, by which each segment is sorted, the segments are merged. The fields in
+    `encoded` may come in the cheaper forms of columns/encodings.py.
+    """
+    schema = load_schema(task.context.table_schema(table_input))
+    files = task.context.segments(table_input)
+    task.accepts_any_field |= not files and has_no_types(schema)
+    test = None if condition is None else RangeTest(condition)
+    if test is not None:
+        files = [file for file in files if test.may_hold(segment_ranges(file))]
+        if fields == frozenset() and test.fields:  # One that is read anyway will do to count by.
+            fields = frozenset(kept_fields(subschema(schema, test.fields), fields))
+    names = kept_fields(schema, fields)
+    workspace = task.workspace
+    if not order or _follow_each_other(files, order[0]):
+        batches = (
+            read_segment(file, schema, names, workspace.batch_bytes, test, encoded)
+            for file in files
+        )
+        return Stream(subschema(schema, names), itertools.chain.from_iterable(batches))
+    read = list(dict.fromkeys([*names, *order]))
+    fair_share_bytes = max(_MIN_MERGE_BATCH_BYTES, workspace.memory_bytes // (8 * len(files)))
+    batch_bytes = min(workspace.batch_bytes, fair_share_bytes)
+    streams = [
+        Stream(subschema(schema, read), read_segment(file, schema, read, batch_bytes, test))
+        for file in files
+    ]
+    return project(merge(streams, order, workspace), names)
+
+
+def has_no_types(schema: pa.Schema) -> bool:
+    return all(pa.types.is_null(field.type) for field in schema)
+
+
+def _follow_each_other(files: Sequence[SegmentFile], first_key: str) -> bool:
+    """Whether sorted segments are already in order end to end, as where keys grow with time."""
+    ranges = (segment_ranges(file).get(first_key) for file in files)
+    return len(files) < 2 or all(
+        earlier is not None
+        and later is not None
+        and earlier.num_nulls == 0
+        and None not in (earlier.high, later.low)
+        and not isinstance(earlier.high, float)  # A NaN lies outside the range, and sorts last.
+        and earlier.high < later.low
+        for earlier, later in itertools.pairwise(ranges)
+    )

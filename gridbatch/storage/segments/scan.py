@@ -1,0 +1,144 @@
+"""Reading a segment's matching records: first the condition's fields, then the rest for matches."""
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from gridbatch.columns.batching import gather
+from gridbatch.columns.buffers import Flags, Numbers, as_flags
+from gridbatch.columns.encodings import decoded
+from gridbatch.expr.bound import Bound, all_of
+from gridbatch.expr.evaluate import evaluate
+from gridbatch.expr.skipping import RangeTest
+from gridbatch.model.task import SegmentFile
+from gridbatch.storage.segments.reader import Columns, SegmentReader, open_segment
+
+_ROW_NUMBER_BYTES = 8
+
+
+def read_segment(
+    file: SegmentFile,
+    schema: pa.Schema,
+    fields: Sequence[str] | None,
+    batch_bytes: int,
+    test: RangeTest | None = None,
+    encoded: Collection[str] = (),
+) -> Iterator[pa.RecordBatch]:
+    """Yield the records that pass `test`, with `fields` in the order given.
+
+    They have the types of `schema`, but that those in `encoded` may have a cheaper form.
+    """
+    names = schema.names if fields is None else list(fields)
+    touched = list(dict.fromkeys([*names, *(test.fields if test else ())]))
+    if not touched:
+        yield from _rows_without_fields(file.num_records, batch_bytes)
+        return
+    types = {name: schema.field(name).type for name in touched}
+    wanted = pa.schema([schema.field(name) for name in names], schema.metadata)
+    with open_segment(file, types) as segment:
+        for columns in _Scan(segment, names, test, batch_bytes).pieces(touched):
+            arrays = [
+                columns[name] if name in encoded else decoded(columns[name], types[name])
+                for name in names
+            ]
+            if encoded:
+                yield pa.RecordBatch.from_arrays(arrays, names)
+            else:
+                yield pa.RecordBatch.from_arrays(arrays, schema=wanted)
+
+
+class _Scan:
+    def __init__(
+        self, segment: SegmentReader, names: Sequence[str], test: RangeTest | None, batch_bytes: int
+    ) -> None:
+        self._segment, self._names, self._test = segment, names, test
+        self._batch_bytes = batch_bytes
+        self._group_rows = segment.footer.group_rows
+        self._group_bytes = segment.group_bytes(names)
+
+    def pieces(self, touched: Sequence[str]) -> Iterator[Columns]:
+        open_terms = self._possible_groups()
+        for run in _runs(list(open_terms), self._segment.group_bytes(touched), self._batch_bytes):
+            tested, passes = self._passing(run, set().union(*(open_terms[g] for g in run)))
+            held = {name: tested[name] for name in self._names if name in tested}
+            del tested
+            if passes is None or passes.all():
+                yield from self._completed(run, held, None)
+            elif len(rows := np.flatnonzero(passes)):
+                held = _taken(held, rows)
+                run, rows = self._without_idle_groups(run, rows)
+                yield from self._completed(run, held, rows)
+
+    def _possible_groups(self) -> dict[int, set[int]]:
+        """The groups that may hold a match, each with the terms that its ranges leave open."""
+        if self._test is None:
+            return {group: set() for group in range(len(self._group_rows))}
+        verdicts = map(self._test.open_terms, self._segment.footer.ranges(self._test.fields))
+        return {group: terms for group, terms in enumerate(verdicts) if terms is not None}
+
+    def _passing(self, run: list[int], terms: set[int]) -> tuple[Columns, Flags | None]:
+        """The fields that had to be read to tell which records pass, and those. None is all."""
+        if self._test is None or not terms:
+            return {}, None
+        condition: Bound = all_of(self._test.terms[position] for position in sorted(terms))
+        columns = self._segment.read(run, sorted(condition.fields) or self._names[:1])
+        passes = evaluate(condition, pa.record_batch(columns), "filter")
+        return columns, as_flags(passes if passes.type == pa.bool_() else passes.cast(pa.bool_()))
+
+    def _without_idle_groups(self, run: list[int], rows: Numbers) -> tuple[list[int], Numbers]:
+        """Leave out the groups that have none of `rows`, and count those within the rest."""
+        sizes = np.array([self._group_rows[group] for group in run])
+        counts = np.diff(np.searchsorted(rows, np.cumsum(sizes)), prepend=0)
+        if counts.all():
+            return run, rows
+        idle_rows_before = np.cumsum(np.where(counts, 0, sizes))
+        return list(itertools.compress(run, counts)), rows - np.repeat(idle_rows_before, counts)
+
+    def _completed(self, run: list[int], held: Columns, rows: Numbers | None) -> Iterator[Columns]:
+        """Give `rows` of the run, or all, by reading the fields that are not yet `held`."""
+        num_rows = sum(self._group_rows[group] for group in run)
+        num_bytes = sum(self._group_bytes[group] for group in run)
+        end = num_rows if rows is None else int(rows[-1]) + 1
+        piece_rows = min(end, -(-num_rows // max(1, round(num_bytes / self._batch_bytes))))
+        unread = [name for name in self._names if name not in held]
+        pieces = self._segment.read_pieces(run, unread, piece_rows)
+        start = 0
+        while start < end:
+            length, columns = next(pieces)
+            first, last = start, start + length
+            if rows is not None:
+                first, last = np.searchsorted(rows, (first, last)).tolist()
+                columns = _taken(columns, rows[first:last] - start if start else rows[:last])
+            start += length
+            if first < last:
+                yield columns | {name: array[first:last] for name, array in held.items()}
+
+
+def _taken(columns: Mapping[str, pa.Array], rows: Numbers) -> Columns:
+    if not columns:
+        return {}
+    return dict(zip(columns, gather(pa.record_batch(columns), rows).columns, strict=True))
+
+
+def _runs(groups: Sequence[int], sizes: Sequence[int], batch_bytes: int) -> Iterator[list[int]]:
+    """Small row groups are decoded into one batch together, which saves joining them later."""
+    run: list[int] = []
+    run_bytes = 0
+    for group in groups:
+        if run and run_bytes + sizes[group] > batch_bytes:
+            yield run
+            run, run_bytes = [], 0
+        run.append(group)
+        run_bytes += sizes[group]
+    if run:
+        yield run
+
+
+def _rows_without_fields(num_records: int, batch_bytes: int) -> Iterator[pa.RecordBatch]:
+    # As many rows as if each were an int64, since a later step may give them a field.
+    batch_rows = max(batch_bytes // _ROW_NUMBER_BYTES, 1)
+    for start in range(0, num_records, batch_rows):
+        rows = pa.nulls(min(batch_rows, num_records - start))
+        yield pa.RecordBatch.from_arrays([rows], names=["row"]).select([])

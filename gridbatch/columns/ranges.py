@@ -20,8 +20,8 @@ text, nanoseconds for dates, times and durations, and otherwise an int, a float 
 class ValueRange(NamedTuple):
     """No value but NaN lies outside the bounds, though none need lie on them. None is unknown."""
 
-    low: Point | None
-    high: Point | None
+    low: Point
+    high: Point
     num_nulls: int | None
     num_records: int
 
@@ -30,7 +30,7 @@ class ValueRange(NamedTuple):
         return self.num_nulls != self.num_records
 
 
-def points(array: pa.Array) -> list[Point | None]:
+def points(array: pa.Array) -> list[Point]:
     """Each value of a type that can be a key. A null or a NaN gives None."""
     array = storage(array)
     return [_point(value, array.type) for value in _plain(array).to_pylist()]
@@ -65,7 +65,7 @@ def after_prefix(prefix: bytes) -> bytes | None:
     return stem[:-1] + bytes([stem[-1] + 1]) if stem else None
 
 
-def _short_upper_bound(value: Point) -> Point | None:
+def _short_upper_bound(value: Point) -> Point:
     return value if len(value) <= MAX_BOUND_BYTES else after_prefix(value[:MAX_BOUND_BYTES])
 
 
@@ -75,7 +75,7 @@ def _plain(array: pa.Array) -> pa.Array:
     return array if pa.types.is_floating(array.type) else orderable(array)
 
 
-def _point(plain: Any, kind: pa.DataType) -> Point | None:
+def _point(plain: Any, kind: pa.DataType) -> Point:
     if plain is None or plain != plain:
         return None
     if pa.types.is_decimal(kind):

@@ -1,7 +1,7 @@
 """Reading a chunk of a stored table: no more of it than a condition leaves possible."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 

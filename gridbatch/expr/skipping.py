@@ -76,7 +76,9 @@ def _test_of(node: Bound, depth: int) -> _Test:
 def _value_test(node: Bound, field: Bound) -> _ValueTest | None:
     if node.function in _MIRRORED:
         left, right = node.operands
-        symbol, other = (node.function, right) if left is field else (_MIRRORED[node.function], left)
+        symbol, other = (
+            (node.function, right) if left is field else (_MIRRORED[node.function], left)
+        )
         if other.constant is not None and (found := _points_beside(field, [other.detail])):
             return functools.partial(_compared, symbol, found[0])
     if node.function == "isin":

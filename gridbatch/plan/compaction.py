@@ -1,8 +1,8 @@
 """The program that merges a run of a chunk's segments into one."""
 
+from gridbatch.execution.scanning import read_chunk
 from gridbatch.execution.task import Task
 from gridbatch.model.task import TaskContext
-from gridbatch.execution.scanning import read_chunk
 from gridbatch.plan.results import store
 
 

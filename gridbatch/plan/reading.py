@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import pyarrow as pa
 
@@ -18,18 +17,15 @@ from gridbatch.execution.task import (
     Task,
     kept_fields,
     load_schema,
-    project,
     subschema,
 )
 from gridbatch.formats.source import REJECTS_SCHEMA, Source, Split
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, TableVersion
-from gridbatch.model.units import KIB, MIB
-from gridbatch.ops.sort.merge import merge
+from gridbatch.model.units import MIB
 from gridbatch.plan.exchange import gather, own_chunk, reader_of
-from gridbatch.plan.flow import Arrangement, Demand, Flow, Names, without_repeats
+from gridbatch.plan.flow import Arrangement, Demand, Flow, Names
 from gridbatch.plan.settling import RawWriter, settled_reader
 from gridbatch.plan.stages import Draft, Port, StageReads, Upload, UploadRejects, union_of
-from gridbatch.storage.segments.scan import read_segment
 
 _MIN_SPLIT_BYTES = 2 * MIB
 _SPLITS_WANTED = 16

@@ -47,7 +47,9 @@ class SegmentReader:
         """Give each piece with its length. Only a single group is decoded a piece at a time."""
         num_rows = sum(self.footer.group_rows[group] for group in groups)
         if not names:
-            yield from ((min(piece_rows, num_rows - at), {}) for at in range(0, num_rows, piece_rows))
+            yield from (
+                (min(piece_rows, num_rows - at), {}) for at in range(0, num_rows, piece_rows)
+            )
         elif len(groups) > 1 or piece_rows >= num_rows:
             yield num_rows, self.read(groups, names)
         else:

@@ -26,7 +26,7 @@ def read_segment(
     test: RangeTest | None = None,
     encoded: Collection[str] = (),
 ) -> Iterator[pa.RecordBatch]:
-    """Yield the records that pass `test`, with `fields` in the order given.
+    """Yield the records that pass `test`, with `fields` in the order given. A test needs one.
 
     They have the types of `schema`, but that those in `encoded` may have a cheaper form.
     """

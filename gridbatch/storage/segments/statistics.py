@@ -1,7 +1,7 @@
 """The ranges of a segment's fields that the catalog keeps, and what a planner learns from them."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any
 

@@ -90,8 +90,9 @@ class SegmentWriter:
 
     def _start(self, first: pa.RecordBatch) -> pq.ParquetWriter:
         few_valued, encodings = [], {}
+        nested = tuple(f"{field.name}." for field in first.schema if field.type.num_fields)
         for name, column in zip(first.schema.names, first.columns, strict=True):
-            if "." in name:  # Parquet's options would take it for a path into a struct.
+            if name.startswith(nested):  # Parquet's options could take it for a path into one.
                 continue
             if _has_few_values(column):
                 few_valued.append(name)

@@ -131,8 +131,11 @@ def _has_few_values(column: pa.Array) -> bool:
     if not is_text:
         return num_distinct * _MIN_REPEATS_OF_NUMBERS <= len(sample)
     # Even thousands of values repeat now and then in a sample, so most text needs no full count.
-    may_repeat = num_distinct < 0.99 * len(sample)
-    return may_repeat and len(column.unique()) * _MIN_REPEATS_OF_TEXT <= len(column)
+    if num_distinct >= 0.99 * len(sample):
+        return False
+    distinct = column.unique()
+    fits = distinct.nbytes <= _MAX_DICTIONARY_BYTES
+    return bool(fits and len(distinct) * _MIN_REPEATS_OF_TEXT <= len(column))
 
 
 def write_segments(

@@ -1,5 +1,7 @@
 """A source made of files: packs them into splits, and adds the fields that their paths give."""
 
+import copy
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import msgpack
 import pyarrow as pa
 
+from gridbatch.expr.bound import Bound, all_of
 from gridbatch.formats.paths.fields import PathFields
 from gridbatch.formats.paths.files import InputFile, reading
 from gridbatch.formats.reader import Piece, Reader, Reading, batch_of
@@ -16,6 +19,8 @@ from gridbatch.model.errors import unknown_field
 
 
 class FileSource(Source):
+    _condition: Bound | None = None
+
     def __init__(self, reader: Reader, files: Sequence[InputFile], file_field: str | None) -> None:
         self._reader = reader
         self._whole_files = reader.inspect(files)
@@ -41,6 +46,16 @@ class FileSource(Source):
                     if name not in fields:
                         raise unknown_field(name, fields, f"{option}= for {self.description}")
 
+    def where(self, condition: Bound) -> Source:
+        if self.schema is None or self.keeps_rejects:  # Any row may decide a type, or be bad.
+            return self
+        narrowed = copy.copy(self)
+        narrowed._condition = all_of(filter(None, [self._condition, condition]))
+        may_match = self._path_fields.may_match([p.file for p in self._whole_files], condition)
+        narrowed._whole_files = list(itertools.compress(self._whole_files, may_match))
+        narrowed.num_bytes = sum(piece.num_bytes for piece in narrowed._whole_files)
+        return narrowed
+
     def splits(self, target_bytes: int) -> Sequence[Split]:
         splits: list[list[Piece]] = [[]]
         filled_bytes = 0
@@ -56,7 +71,7 @@ class FileSource(Source):
         return [tuple(pieces) for pieces in splits]
 
     def read(self, split: Split, fields: Sequence[str] | None, batch_bytes: int) -> "_FileSplit":
-        state = Reading(fields, batch_bytes, BadRows(self.keeps_rejects))
+        state = Reading(fields, batch_bytes, BadRows(self.keeps_rejects), condition=self._condition)
         return _FileSplit(self._reader, self._path_fields, split, state)
 
     def settle(self, evidence: Sequence[bytes]) -> pa.Schema:

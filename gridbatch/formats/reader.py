@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.types.schemas import conform
+from gridbatch.expr.bound import Bound
 from gridbatch.formats.options import Options
 from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.rejects import BadRows
@@ -55,6 +56,8 @@ class Reading:
     bad_rows: BadRows
     evidence: dict[str, Any] = field(default_factory=dict)
     """What has been seen of the types so far, as values that msgpack can write."""
+    condition: Bound | None = None
+    """Records for which it is not true may be left out."""
 
 
 class Reader(abc.ABC):

@@ -6,6 +6,8 @@ from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
+from gridbatch.expr.bound import Bound
+
 REJECTS_SCHEMA = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "text": pa.string()}
 )
@@ -44,6 +46,10 @@ class Source(abc.ABC):
     keeps_rejects: bool = False
     is_cheap_to_reread: bool = True
     """Otherwise a job that needs the records twice keeps them."""
+
+    def where(self, condition: Bound) -> "Source":
+        """A source that may leave out records for which `condition` is not true."""
+        return self
 
     @abc.abstractmethod
     def splits(self, target_bytes: int) -> Sequence[Split]:

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from gridbatch.formats.parquet.old_times import (
     has_nanoseconds,
     int96_fields,
 )
+from gridbatch.formats.parquet.statistics import possible_groups
 from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.paths.files import reading as reading_file
 from gridbatch.formats.reader import Piece, Reader, Reading, with_folder_texts
@@ -109,27 +111,40 @@ class ParquetReader(Reader):
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema([self.schema.field(name) for name in reading.fields or ()])
-        groups = range(piece.start, piece.end or 0)
+        groups: Sequence[int] = range(piece.start, piece.end or 0)
         with naming(piece.file), contextlib.ExitStack() as files:
             parquet = _open_for_exact_times(piece.file, groups, wanted, files)
+            if reading.condition is not None:
+                groups = possible_groups(parquet, groups, reading.condition, self.schema)
             present = [name for name in wanted.names if name in parquet.schema_arrow.names]
             ranges = {n: r for n, r in _range_indexes(parquet).items() if n in wanted.names}
             absent = {f.name: f.type for f in wanted if f.name not in (*present, *ranges)}
             settings = replace(self.settings, types={**absent, **self.settings.types})
             calendar = SparkCalendar(parquet)
-            first_row = sum(parquet.metadata.row_group(n).num_rows for n in range(piece.start))
-            batches = parquet.iter_batches(_FIRST_BATCH_ROWS, groups, present, use_threads=False)
-            for stored in batches:
-                batch = normalize_batch(stored.select(present))
+            for first_row, batch in _batches(parquet, groups, present, reading.batch_bytes):
                 calendar.check(batch)
-                # Only decoding shows how large repeated values are, so each batch sizes the next.
-                fitting = batch.num_rows * reading.batch_bytes // max(1, batch_size(batch))
-                most = min(_MAX_GROWTH * batch.num_rows, _MAX_BATCH_ROWS)
-                parquet.reader.set_batch_size(max(1, min(fitting, most)))
-                batch = with_ranges(batch, ranges, first_row)
-                first_row += batch.num_rows
-                batch = with_folder_texts(batch, piece.file, wanted.names)
-                yield self.convert(with_declared_types(batch, settings), wanted)
+                indexed = with_ranges(batch, ranges, first_row)
+                whole = with_folder_texts(indexed, piece.file, wanted.names)
+                yield self.convert(with_declared_types(whole, settings), wanted)
+
+
+def _batches(
+    parquet: pq.ParquetFile, groups: Sequence[int], names: Sequence[str], batch_bytes: int
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Give each batch with the number in the file of its first row."""
+    sizes = (parquet.metadata.row_group(n).num_rows for n in range(max(groups, default=0)))
+    starts, batch_rows = [0, *itertools.accumulate(sizes)], _FIRST_BATCH_ROWS
+    for _, adjacent in itertools.groupby(enumerate(groups), lambda pair: pair[1] - pair[0]):
+        run = [group for _, group in adjacent]
+        first_row = starts[run[0]]
+        for stored in parquet.iter_batches(batch_rows, run, names, use_threads=False):
+            batch = normalize_batch(stored.select(names))
+            # Only decoding shows how large repeated values are, so each batch sizes the next.
+            fitting = batch.num_rows * batch_bytes // max(1, batch_size(batch))
+            batch_rows = max(1, min(fitting, _MAX_GROWTH * batch.num_rows, _MAX_BATCH_ROWS))
+            parquet.reader.set_batch_size(batch_rows)
+            yield first_row, batch
+            first_row += batch.num_rows
 
 
 def _range_indexes(parquet: pq.ParquetFile) -> dict[str, range]:

@@ -4,8 +4,11 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
+from gridbatch.columns.buffers import as_flags
+from gridbatch.expr.bound import Bound, all_of, conjuncts
+from gridbatch.expr.evaluate import evaluate
 from gridbatch.formats.paths.files import InputFile
-from gridbatch.formats.reader import ReadSettings
+from gridbatch.formats.reader import ReadSettings, batch_of
 from gridbatch.formats.text_types.inference import forms_of, type_for
 from gridbatch.formats.text_types.parsing import (
     MISFIT_ERRORS,
@@ -40,6 +43,17 @@ class PathFields:
 
     def _clash(self) -> UsageError:
         return UsageError(f"file_field={self._file_field!r} is already a field of the input.")
+
+    def may_match(self, files: Sequence[InputFile], condition: Bound) -> list[bool]:
+        """For each file, whether the terms of `condition` on these fields alone are true of it."""
+        own = set(self.schema.names)
+        terms = [t for t in conjuncts(condition) if t.fields and t.fields <= own and not t.can_fail]
+        if not terms or not files:
+            return [True] * len(files)
+        test, one_record = all_of(terms), batch_of({}, 1)
+        paths = [pa.record_batch(self.columns(file, one_record, test.fields)) for file in files]
+        passes = evaluate(test, pa.concat_batches(paths), "filter").cast(pa.bool_())
+        return list(as_flags(passes))
 
     def columns(
         self, file: InputFile, batch: pa.RecordBatch, wanted: Collection[str] | None

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from datetime import datetime, time, timedelta
 from typing import Any
 
+from gridbatch.columns.zoned_times import zoned
+
 
 def extra_nanoseconds(value: object) -> int:
     """What lies below the microsecond, in one of these classes or in pandas's."""
@@ -15,7 +17,7 @@ def without_nanoseconds(value: Any) -> Any:
     if isinstance(value, timedelta):
         return timedelta(value.days, value.seconds, value.microseconds)
     if isinstance(value, datetime):
-        return datetime.combine(value.date(), value.timetz())
+        return zoned(datetime.combine(value.date(), value.timetz()))
     if isinstance(value, time):
         return datetime.combine(datetime.min, value).timetz()
     return value
@@ -86,3 +88,4 @@ class _Nanoseconds:
 _FINER: dict[type, Any] = {
     plain: type(plain.__name__, (_Nanoseconds, plain), {}) for plain in (datetime, time, timedelta)
 }
+_FINER[datetime].astimezone = lambda self, tz=None: without_nanoseconds(self).astimezone(tz)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from pyarrow import types
 from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags
 from gridbatch.columns.nanoseconds import with_nanoseconds
 from gridbatch.columns.nesting import split_lists
+from gridbatch.columns.zoned_times import EPOCH, all_zoned
 from gridbatch.model.errors import SchemaError
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAIN_TYPES = frozenset(
     (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string(), pa.binary(), pa.date32())
 ) | {pa.timestamp("us"), pa.time64("us"), pa.duration("us")}
@@ -105,8 +105,8 @@ def _coarse_times(array: pa.Array) -> list[Any]:
     if not getattr(kind, "tz", None):
         values = stamps.tolist()
         return values
-    values = list(map(_EPOCH.__add__, (stamps - np.datetime64(0, "s")).tolist()))
+    values = list(map(EPOCH.__add__, (stamps - np.datetime64(0, "s")).tolist()))
     if kind.tz == "UTC":
         return values
     zone = pa.lib.string_to_tzinfo(kind.tz)
-    return list(map(datetime.astimezone, values, itertools.repeat(zone)))
+    return all_zoned(list(map(datetime.astimezone, values, itertools.repeat(zone))))

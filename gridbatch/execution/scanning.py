@@ -41,6 +41,7 @@ def read_chunk(
         if fields == frozenset() and test.fields:  # One that is read anyway will do to count by.
             fields = frozenset(kept_fields(subschema(schema, test.fields), fields))
     names = kept_fields(schema, fields)
+    task.whole_inputs.append(lambda: read_chunk(task, table_input, None, (), condition))
     workspace = task.workspace
     if not order or _follow_each_other(files, order[0]):
         batches = (

@@ -1,7 +1,5 @@
 """A running task, and the program that a stage gives to its executors."""
 
-import contextlib
-import io
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -9,6 +7,7 @@ import pyarrow as pa
 
 from gridbatch.columns.batching import empty_batch
 from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.execution.whole_records import show_whole_records
 from gridbatch.model.errors import JobError, SchemaError, unknown_field
 from gridbatch.model.task import TaskContext
 from gridbatch.model.units import KIB, MIB
@@ -31,6 +30,8 @@ class Task:
         """An input was empty and of unknown schema, so no field name can be called wrong."""
         self.unsuffixed_fields: set[str] = set()
         """A join's right fields that kept their names, as that input's names were unknown."""
+        self.whole_inputs: list[Callable[[], Stream]] = []
+        """Each reads an input again with all its fields, to show what a function failed on."""
         batch_bytes = min(MAX_BATCH_BYTES, max(_MIN_BATCH_BYTES, context.memory_bytes // 96))
         self.workspace = Workspace(
             memory_bytes=int(context.memory_bytes * _OPERATORS_SHARE / max(1, memory_holders)),
@@ -84,23 +85,14 @@ Sink = Callable[[Task], None]
 class Program:
     sink: Sink
     memory_holders: int
-    whole_record_sink: Sink | None = None
-    """The same work on whole records, where `sink` reads only the fields that functions use."""
 
     def run(self, context: TaskContext) -> None:
+        task = Task(context, self.memory_holders)
         try:
-            self.sink(Task(context, self.memory_holders))
+            self.sink(task)
         except JobError as error:
-            first_failure = error
-        else:
-            return
-        if self.whole_record_sink is not None:
-            # Fail again, quietly, for an error that shows all of the record. Inside the `except`
-            # block, the new error would be chained to the first.
-            printed = io.StringIO()
-            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-                self.whole_record_sink(Task(context, self.memory_holders))
-        raise first_failure
+            show_whole_records(error, task.whole_inputs)
+            raise
 
 
 def kept_fields(schema: pa.Schema, wanted: Fields) -> list[str]:

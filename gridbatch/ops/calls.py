@@ -39,17 +39,18 @@ def _call_on_batches(function: UserFunction, aligned: AlignedStream, ws: Workspa
 def _call_on_records(function: UserFunction, aligned: AlignedStream, ws: Workspace) -> Emitted:
     origins = CallArguments()
     emitter = Emitter(function, aligned.schemas, origins, ws)
+    traces_integers = function.traces_integers
     with collecting_seldom():
-        for origins.arguments, calls in record_calls(function, aligned):
+        for origins.arguments, calls in record_calls(function, aligned, traces_integers):
             yield from emitter.call(calls)
             yield from emitter.flush()
 
 
 def record_calls(
-    function: UserFunction, aligned: AlignedStream
+    function: UserFunction, aligned: AlignedStream, traces_integers: bool = False
 ) -> Iterator[tuple[Sequence[Columns], Calls]]:
     """Give a slice of each argument at a time, with the records for each of its calls."""
-    readers = list(map(RecordReader, aligned.schemas))
+    readers = [RecordReader(one, traces_integers=traces_integers) for one in aligned.schemas]
     can_refill = all(r.can_be_rows for r in readers) and keeps_no_record(function.fn, len(readers))
     for group in aligned.groups:
         starts = slice_starts(len(group.batches[0]), aligned.schemas)
@@ -93,7 +94,7 @@ def _filter_records(
                     if fn(record):
                         kept.append(row)
                 except BaseException as error:
-                    raise function.failure(error, on_records([record])) from error
+                    raise function.failure(error, on_records([record]), [record]) from error
             yield gather(columns.batch, np.array(kept, np.int64))
 
 
@@ -105,7 +106,7 @@ def _filter_batches(
         try:
             result = fn(batch)
         except BaseException as error:
-            raise function.failure(error, on_records([batch])) from error
+            raise function.failure(error, on_records([batch]), [batch]) from error
         mask = _as_mask(result)
         if mask is None or len(mask) != len(batch):
             advice = "with batch=True it must return an array of one boolean for each record."

@@ -1,6 +1,7 @@
 """Folding records into one for each key, in steps whose partial results can be folded again."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -11,6 +12,8 @@ from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.ops.group.iterators import sliced_runs
 from gridbatch.udf.function import Emitted, UserFunction, on_records
 from gridbatch.udf.garbage import collecting_seldom
+from gridbatch.udf.narrow_integers import IntegerClasses
+from gridbatch.udf.record_classes import class_record_values, is_class_record
 from gridbatch.udf.records import (
     Record,
     RecordReader,
@@ -29,7 +32,7 @@ _Types = Mapping[str, pa.DataType]
 
 def fold(function: UserFunction, stream: Stream, keys: Sequence[str], ws: Workspace) -> Stream:
     """Give a partial result for each key of a stream sorted by `keys`, which may be empty."""
-    reader = RecordReader(stream.schema)
+    reader = RecordReader(stream.schema, traces_integers=function.traces_integers)
     field = pa.field(_PARTIAL, OPAQUE, metadata={_INPUT: stream.schema.serialize().to_pybytes()})
     return _fold(function, stream, keys, lambda batch: reader.read(batch)[1], field, ws)
 
@@ -37,7 +40,10 @@ def fold(function: UserFunction, stream: Stream, keys: Sequence[str], ws: Worksp
 def fold_partials(
     function: UserFunction, partials: Stream, keys: Sequence[str], ws: Workspace
 ) -> Stream:
-    return _fold(function, partials, keys, _load, partials.schema.field(_PARTIAL), ws)
+    schema = input_schema(partials.schema)
+    classes = RecordReader(schema, traces_integers=function.traces_integers).integer_classes
+    load = partial(_load, integer_classes=classes)
+    return _fold(function, partials, keys, load, partials.schema.field(_PARTIAL), ws)
 
 
 def input_schema(partials_schema: pa.Schema) -> pa.Schema:
@@ -52,12 +58,17 @@ def finish(function: UserFunction, partials: Stream, ws: Workspace) -> Emitted:
         for batch in partials.batches:
             starts = slice_starts(len(batch), [partials.schema])
             for start in starts:
-                yield from emitter.call(zip(_load(batch.slice(start, starts.step))))
+                yield from emitter.call(zip(_load(batch.slice(start, starts.step), {})))
         yield from emitter.flush()
 
 
-def _load(partials: pa.RecordBatch) -> list[Any]:
-    return list(starmap(loose_record, from_opaque(partials.column(_PARTIAL))))
+def _load(partials: pa.RecordBatch, integer_classes: IntegerClasses) -> list[Any]:
+    parts = from_opaque(partials.column(_PARTIAL))
+    for name, integer_class in integer_classes.items():
+        for values, types in parts:
+            if name in types and values[name] is not None:
+                values[name] = integer_class(values[name])
+    return list(starmap(loose_record, parts))
 
 
 def _fold(
@@ -106,12 +117,15 @@ def _merge(
         try:
             result = fn(a, b)
         except BaseException as error:
-            raise function.failure(error, on_records([a, b])) from error
+            raise function.failure(error, on_records([a, b]), [a, b]) from error
         if type(result) is dict or (not isinstance(result, Record) and isinstance(result, Mapping)):
             values = dict(result)
             a = loose_record(values, _passed_types(values, a, b))
         elif isinstance(result, Record):
             a = result
+        elif is_class_record(result):
+            values = class_record_values(result)
+            a = loose_record(values, _passed_types(values, a, b))
         else:
             advice = "it must merge its two records into one dict or record."
             raise function.wrong_result(result, advice, on_records([a, b]))
@@ -125,8 +139,7 @@ def _passed_types(values: dict[str, Any], a: Any, b: Any) -> _Types:
     passed = {}
     for record, types in ((b, b_types), (a, a_types)) if a_types or b_types else ():
         for name, kind in types.items():
-            # Python shares small integers: a sum stays a sum even if it equals its last term.
-            is_certain = type(values.get(name)) is not int or (name in a_types and name in b_types)
-            if is_certain and name in values and values[name] is record[name]:
+            # A plain integer was computed, even if Python shares it with a record.
+            if name in values and values[name] is record[name] and type(values[name]) is not int:
                 passed[name] = kind
     return passed

@@ -136,6 +136,7 @@ def _uploaded(upload: Upload, records: Flow, rejects: Flow) -> tuple[Flow, Flow]
 def _read_typed(source: Source, splits: Sequence[Split], fields: Fields, task: Task) -> Stream:
     names = kept_fields(source.schema, fields)
     task.accepts_any_field |= not names
+    task.whole_inputs.append(partial(_read_typed, source, splits, None, task))
     batch_bytes = task.workspace.batch_bytes
     batches: Iterator[pa.RecordBatch] = iter(source.read(splits[task.index], names, batch_bytes))
     return Stream(subschema(source.schema, names), rebatch(batches, batch_bytes))

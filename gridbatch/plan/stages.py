@@ -148,7 +148,7 @@ def _plan_stage(draft: Draft, narrows_records: bool) -> PlannedStage:
     if narrows_records and reads.could_narrow:
         # The copy shares the lists of inputs, so that both sinks number them alike.
         narrow_sink = draft.make_sink(replace(reads, narrows_records=True))
-        program = replace(program, sink=narrow_sink, whole_record_sink=program.sink)
+        program = replace(program, sink=narrow_sink)
     return PlannedStage(draft, reads, program)
 
 

@@ -5,26 +5,44 @@ import inspect
 from collections.abc import Sequence
 from types import CodeType, FunctionType, MethodType
 
+from gridbatch.udf.reach import Reach, global_names
 from gridbatch.udf.records import BatchRecord
 
 _LOOKS_AT_FRAMES = frozenset(
     (
         *("locals", "vars", "eval", "exec", "breakpoint", "set_trace", "super"),
-        *("_getframe", "currentframe", "f_locals", "stack"),
+        *(
+            "_getframe",
+            "currentframe",
+            "f_locals",
+            "f_back",
+            "stack",
+            "globals",
+            "__import__",
+            "to_pandas",
+        ),
     )
 )
 _NAMES_A_VARIABLE = frozenset((*dis.haslocal, *dis.hasfree))
 _LOADS = frozenset(("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_DEREF"))
-_DOES_NOTHING = frozenset(("EXTENDED_ARG", "NOP", "MAKE_CELL"))
+_ENDS_IN_A_LOAD = ("_LOAD_FAST", "_LOAD_FAST_BORROW")
+_LOADS_A_CELL = frozenset(("LOAD_CLOSURE", "LOAD_FAST", "LOAD_FAST_BORROW"))
+_DOES_NOTHING = frozenset(("EXTENDED_ARG", "NOP", "NOT_TAKEN", "MAKE_CELL"))
 _PASSES_ON = frozenset(("RETURN_VALUE", "YIELD_VALUE", "DICT_UPDATE"))
 
 
 def fields_read(fn: object, num_arguments: int) -> tuple[frozenset[str] | None, ...]:
     """For each record argument, the only fields that `fn` can read; None if that is not certain."""
     code, names = _record_parameters(fn, num_arguments)
-    if code is None:
+    if code is None or _may_look_at_frames(fn):
         return (None,) * num_arguments
     return tuple(_uses(code, name, frozenset()) for name in names)
+
+
+def _may_look_at_frames(fn: object) -> bool:
+    """Whatever a function calls can read its variables, as pandas's `query` and DuckDB do."""
+    reach = Reach([fn])
+    return not reach.is_complete or not _LOOKS_AT_FRAMES.isdisjoint(reach.names)
 
 
 def keeps_no_record(fn: object, num_arguments: int) -> bool:
@@ -33,6 +51,12 @@ def keeps_no_record(fn: object, num_arguments: int) -> bool:
     return code is not None and all(
         name not in code.co_cellvars and _uses(code, name, _PASSES_ON) is not None for name in names
     )
+
+
+def asks_for_types(fn: object) -> bool:
+    """Whether the function's own code may test a value with `type(value) is int`."""
+    code, _ = _code_of(fn)
+    return code is not None and "type" in global_names(code)
 
 
 def _record_parameters(fn: object, count: int) -> tuple[CodeType | None, tuple[str, ...]]:
@@ -72,9 +96,9 @@ def _uses(code: CodeType, variable: str, allowed: frozenset[str]) -> frozenset[s
         if variable in others:
             return None
         # These load the cell itself, for a nested function, whose code is read below.
-        if name != variable or (is_in_cell and instruction.opname in ("LOAD_CLOSURE", "LOAD_FAST")):
+        if name != variable or (is_in_cell and instruction.opname in _LOADS_A_CELL):
             continue
-        if instruction.opname not in _LOADS and not instruction.opname.endswith("_LOAD_FAST"):
+        if instruction.opname not in _LOADS and not instruction.opname.endswith(_ENDS_IN_A_LOAD):
             return None
         if instructions[position + 1].opname in allowed:
             continue
@@ -99,7 +123,8 @@ def _use_after_load(following: Sequence[dis.Instruction]) -> set[str] | None:
             else {first.argval}
         )
     if first.opname == "LOAD_CONST":
-        if isinstance(first.argval, str) and second.opname == "BINARY_SUBSCR":
+        is_subscript = second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"  # From 3.14 on.
+        if isinstance(first.argval, str) and is_subscript:
             return {first.argval}
         return set() if second.opname == "IS_OP" else None
     # A record is true whatever fields it has.

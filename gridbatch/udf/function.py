@@ -10,12 +10,14 @@ from gridbatch.columns.stream import Workspace
 from gridbatch.columns.types.schemas import as_schema
 from gridbatch.model.errors import JobError, SchemaError, UsageError, did_you_mean, unknown_field
 from gridbatch.model.tracebacks import brief, describe_exception, shorten
+from gridbatch.udf.field_use import asks_for_types
 from gridbatch.udf.records import Record, to_records
 
 Emitted = Iterator[tuple[int, pa.RecordBatch]]
 """Batches, each with the number of its output. They may differ in schema unless one was given."""
 
 _MOST_ARGUMENT_CHARACTERS = 3000
+_ARGUMENTS = "arguments of the failed call"
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,12 @@ class UserFunction:
             return self.schema.get(self.outputs[output])
         return self.schema
 
+    @property
+    def traces_integers(self) -> bool:
+        """Whether an integer that it passes through is to keep its field's type."""
+        schemas = map(self.schema_of, range(len(self.outputs or ()) or 1))
+        return any(schema is None for schema in schemas) and not asks_for_types(self.fn)
+
     def unknown_output(self, name: object) -> str:
         known = self.outputs or ()
         return (
@@ -81,19 +89,30 @@ class UserFunction:
         instance: Callable[..., Any] = ws.job_state[key]
         return instance
 
-    def failure(self, error: BaseException, place: str) -> JobError:
+    def failure(
+        self, error: BaseException, place: str, arguments: Sequence[object] = ()
+    ) -> JobError:
         """`place` is what the function was working on, from `on_records` or `on_key`."""
         advice = ""
         if isinstance(error, AttributeError) and isinstance(error.obj, Record):
             fields = str(unknown_field(str(error.name), error.obj, "record"))
             advice = "" if fields == str(error) else f"\n{fields}"
         raised = describe_exception(error)
-        return JobError(f"{self.operator}: the function raised {raised}{advice}\nIt was {place}")
+        failure = JobError(f"{self.operator}: the function raised {raised}{advice}\nIt was {place}")
+        vars(failure)[_ARGUMENTS] = arguments
+        return failure
 
     def wrong_result(self, result: object, advice: str, place: str = "") -> JobError:
         what = "None" if result is None else f"the {type(result).__name__} {brief(result)}"
         where = place and f"\nIt was {place}"
         return JobError(f"{self.operator}: the function gave {what}, but {advice}{where}")
+
+
+def failed_records(error: JobError) -> list[Record]:
+    """The records that a function raised on, if that is what the error is about."""
+    arguments = vars(error).get(_ARGUMENTS, ())
+    firsts = [to_records(a[:1])[0] if isinstance(a, pa.RecordBatch) else a for a in arguments]
+    return [first for first in firsts if isinstance(first, Record)]
 
 
 def _is_user_class(fn: object) -> bool:
@@ -116,7 +135,11 @@ def _show(argument: object) -> str:
 
 
 def on_records(arguments: Sequence[object]) -> str:
-    return "called on " + shorten(" and ".join(map(_show, arguments)), _MOST_ARGUMENT_CHARACTERS)
+    return f"called on {show_arguments(arguments)}"
+
+
+def show_arguments(arguments: Sequence[object]) -> str:
+    return shorten(" and ".join(map(_show, arguments)), _MOST_ARGUMENT_CHARACTERS)
 
 
 def on_key(arguments: Sequence[object]) -> str:

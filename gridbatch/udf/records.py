@@ -10,7 +10,9 @@ from typing import Any, NoReturn
 import pyarrow as pa
 
 from gridbatch.columns.values import Typed, is_plain, to_python
-from gridbatch.model.errors import SchemaError, unknown_field
+from gridbatch.model.errors import SchemaError, UsageError, unknown_field
+from gridbatch.model.tracebacks import brief
+from gridbatch.udf.narrow_integers import as_instances, integer_classes
 
 _SLICE_RECORDS = 4096
 _SLICE_VALUES = 128 * 1024
@@ -35,6 +37,14 @@ class Record:
 
     __slots__ = ()
     __setattr__ = __delattr__ = __setitem__ = __delitem__ = _refuse_change
+
+    def __new__(cls, mapping: "Mapping[str, Any] | Record") -> "Record":
+        """Make a record by hand, to test a function without a cluster."""
+        if isinstance(mapping, Record):
+            return loose_record(*take_apart(mapping))
+        if not isinstance(mapping, Mapping):
+            raise UsageError(f"Record takes a dict of fields, not {brief(mapping)}.")
+        return loose_record(dict(mapping), {})
 
     def __getitem__(self, name: str) -> Any:
         raise NotImplementedError
@@ -89,6 +99,9 @@ class LooseRecord(Record, dict[str, Any]):  # type: ignore[misc]
     __iter__ = dict.__iter__
     clear = pop = popitem = setdefault = update = __ior__ = _refuse_change  # type: ignore[assignment]
 
+    def __init__(self, mapping: object) -> None:
+        """`loose_record` fills it."""
+
     def __missing__(self, name: object) -> NoReturn:
         raise UnknownKeyError(str(unknown_field(str(name), self, "record")))
 
@@ -99,7 +112,8 @@ _set_types = vars(LooseRecord)["_gridbatch_types"].__set__
 
 def loose_record(values: dict[str, Any], types: Mapping[str, pa.DataType]) -> LooseRecord:
     """Takes over `values`. `types` has the Arrow types of those that came from a table."""
-    record = LooseRecord(values)
+    record = dict.__new__(LooseRecord)
+    dict.update(record, values)
     _set_attributes(record, values)
     _set_types(record, types)
     return record
@@ -213,16 +227,22 @@ class RecordReader:
     where reading it runs no Python code.
     """
 
-    def __init__(self, schema: pa.Schema) -> None:
+    def __init__(self, schema: pa.Schema, *, traces_integers: bool = False) -> None:
         self.types: dict[str, pa.DataType] = dict(zip(schema.names, schema.types, strict=True))
         self.names = tuple(self.types)
         self.can_be_rows = "keys" not in self.types
         """A field of that name hides the method that `**` needs, so only a real dict will do."""
         self.special_types = {n: kind for n, kind in self.types.items() if not is_plain(kind)}
+        self.integer_classes = integer_classes(self.special_types) if traces_integers else {}
         self.fields_in_use: set[str] = set()
 
     def convert(self, name: str, column: pa.Array) -> list[Any]:
-        return to_python(column)
+        return self.traced(name, to_python(column))
+
+    def traced(self, name: str, values: list[Any]) -> list[Any]:
+        """A field's values as a function gets them."""
+        integer_class = self.integer_classes.get(name)
+        return values if integer_class is None else as_instances(values, integer_class)
 
     def read(self, batch: pa.RecordBatch) -> tuple[Columns, list[Any]]:
         columns = Columns(batch, self)
@@ -236,7 +256,7 @@ class RecordReader:
             return list(map(loose_record, values, itertools.repeat(self.types)))
         filled = self.columns_in_use(columns)
         row_class = record_class(BatchRecord, self.names, tuple(filled))
-        records = list(itertools.starmap(row_class, itertools.repeat((), count)))
+        records = list(map(object.__new__, itertools.repeat(row_class, count)))
         filled["_gridbatch_columns"] = itertools.repeat(columns)
         filled["_gridbatch_row"] = _ROWS if count <= len(_ROWS) else range(count)
         for name, column in filled.items():

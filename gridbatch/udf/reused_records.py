@@ -38,7 +38,7 @@ def kept(record: Refilled) -> BatchRecord:
 
 
 def _record(columns: Columns, in_slots: tuple[str, ...]) -> BatchRecord:
-    record = record_class(Refilled, columns.reader.names, in_slots)()
+    record = object.__new__(record_class(Refilled, columns.reader.names, in_slots))
     record._gridbatch_columns = columns
     return record
 

@@ -7,6 +7,7 @@ import textwrap
 import threading
 import uuid
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -123,3 +124,39 @@ def test_modules_beside_a_script_without_a_main_guard_travel(four_workers, tmp_p
     command = [sys.executable, tmp_path / "job.py", four_workers.address]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("[0, 8, 2, 10, 4, 12, 6, 14]\n", "")
+
+
+def test_a_function_that_raises_is_called_once(grid, tmp_path):
+    calls = tmp_path / "calls"
+
+    def passes(number):
+        with open(calls, "a") as file:
+            file.write(f"{number} ")
+        return True
+
+    records = [{"id": n, "ratio": float("nan") if n else 1.0, "note": f"n{n}"} for n in range(3)]
+    stored = grid.from_records(records).rechunk(1).cache()
+    with pytest.raises(gridbatch.JobError, match=r"Record\(id=1, ratio=nan, note='n1'\)"):
+        stored.filter(lambda x: passes(x.id) and int(x.ratio)).select("id").collect()
+    assert calls.read_text() == "0 1 "
+
+
+def test_a_field_that_is_read_through_the_frame_is_there(grid):
+    limits = pd.DataFrame({"n": [1, 2, 3]})
+    stored = grid.from_records({"id": n, "k": n + 1} for n in range(2)).cache()
+    table = stored.map(lambda x: {"id": x.id, "above": len(limits.query("n > @x.k"))})
+    assert column(table, "above") == [2, 1]
+
+
+LIMIT = 1
+
+
+def test_a_module_variable_that_was_set_at_run_time_warns(grid, monkeypatch):
+    monkeypatch.setitem(globals(), "LIMIT", 5)
+    with pytest.warns(gridbatch.GridBatchWarning, match=r"test_functions\.LIMIT") as caught:
+        numbers(grid, 4).rechunk(4).filter(is_below_limit).count()
+    assert len(caught) == 1
+
+
+def is_below_limit(x):
+    return x.id < LIMIT

@@ -1,5 +1,15 @@
+import dataclasses
 import functools
+import json
+import math
+import re
+import sys
+from decimal import Decimal
 
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 import pytest
 
 from gridbatch.udf.field_use import fields_read
@@ -76,3 +86,68 @@ def test_a_record_chosen_by_a_branch_loses_no_field():
 
 def test_each_argument_by_itself():
     assert fields_read(lambda a, b: b if a.code == b.code else None, 2) == ({"code"}, None)
+
+
+FRAME = pd.DataFrame({"n": [1, 2]})
+RATES = {"a": Decimal(2)}
+evaluate = eval
+
+
+def callers_variable(name):
+    return sys._getframe(1).f_locals[name]
+
+
+@functools.cache
+def rate(code):
+    return math.sqrt(RATES[code])
+
+
+def imports_pandas(x):
+    import pandas
+
+    return pandas.eval("x.k")
+
+
+class Lookup:
+    def __init__(self):
+        self.frame = FRAME
+
+    def __call__(self, x):
+        return len(self.frame.query("n > @x.k"))
+
+
+@dataclasses.dataclass
+class Row:
+    a: int
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: FRAME.query("n > @x.k"),
+        lambda x, frames=(FRAME,): frames[0].query("n > @x.k"),
+        lambda x, ask=FRAME.query: ask("n > @x.k"),
+        lambda x: duckdb.sql("select k from x"),
+        lambda x: callers_variable("x").k + x.a,
+        lambda x: evaluate("x.k"),
+        imports_pandas,
+        Lookup,
+        Lookup(),
+    ],
+)
+def test_none_where_something_that_it_calls_could_read_its_frame(fn):
+    assert fields_read(fn, 1) == (None,)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: rate(x.a),
+        lambda x: Row(x.a),
+        lambda x: re.findall("b", json.dumps(x.a)),
+        lambda x: np.log(pc.sum(x["a"]).as_py()),
+        lambda x: print(x.a, file=sys.stderr),
+    ],
+)
+def test_helpers_and_known_libraries_hide_nothing(fn):
+    assert fields_read(fn, 1) == ({"a"},)

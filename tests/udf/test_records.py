@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pytest
 
+import gridbatch
 from gridbatch.columns.values import to_python
 from gridbatch.model.errors import SchemaError
 from gridbatch.udf.records import RecordReader, to_records
@@ -106,3 +107,18 @@ def test_nanoseconds_count_in_comparisons_and_sums():
     assert a + timedelta(1) - timedelta(1) == a
     assert a.replace(microsecond=0) == datetime(1970, 1, 1)
     assert a != "text" and a != None  # noqa: E711
+
+
+def test_a_record_made_by_hand():
+    values = {"kilos": 4, "keys": ["a"]}
+    record = gridbatch.Record(values)
+    values["kilos"] = 5
+    assert isinstance(record, gridbatch.Record)
+    assert (record.kilos, record["keys"], {**record}) == (4, ["a"], {"kilos": 4, "keys": ["a"]})
+    assert gridbatch.Record(record) == record == pickle.loads(pickle.dumps(record))
+    with pytest.raises(AttributeError, match="Did you mean 'kilos'"):
+        _ = record.kilo
+    with pytest.raises(TypeError, match="cannot be changed"):
+        record.kilos = 1
+    with pytest.raises(gridbatch.UsageError, match="takes a dict"):
+        gridbatch.Record([1])

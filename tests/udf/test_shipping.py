@@ -179,3 +179,75 @@ def test_another_python_is_named():
     blob[2] = 99
     with pytest.raises(VersionError, match=rf"3\.99 .* 3\.{sys.version_info.minor}"):
         unpack(bytes(blob))
+
+
+def test_a_scripts_decorated_helpers_travel(tmp_path):
+    script = """
+        import functools, math, rules
+        @functools.cache
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+        root = functools.lru_cache(maxsize=3, typed=True)(math.sqrt)
+        class Tariff:
+            @functools.cached_property
+            def base(self):
+                return 5
+            @functools.lru_cache
+            def fee(self, n):
+                return self.base * n
+        @functools.singledispatch
+        def size(value):
+            return 1
+        @size.register
+        def _(value: list):
+            return sum(map(size, value))
+        triple = rules.triple
+        def fn():
+            sizes = root.cache_info().maxsize, size([1, [2, 3]])
+            return fib(80), root(4), Tariff().fee(2), *sizes, triple(2), triple is rules.triple
+    """
+    rules = "import functools\n@functools.cache\ndef triple(n): return 3 * n"
+    blob = packed_by_script(tmp_path / "user", script, {"rules.py": rules})
+    expected = (23416728348467685, 2.0, 10, 3, 3, 6, True)
+    assert run_elsewhere("print(unpack(blobs[0])())", blob) == str(expected)
+
+
+def test_a_changed_variable_of_a_module_is_named_and_no_other(tmp_path):
+    library = """
+        import dataclasses, decimal, logging, re
+        LIMIT, UNREAD, RATE = 1, 1, decimal.Decimal("1.5")
+        OPTIONS, NAMES, SEEN = {"a": [1]}, dict.fromkeys(set("abcdef")), []
+        LOG, PATTERN, WORDS = logging.getLogger(), re.compile("a"), set("abcdef")
+        @dataclasses.dataclass
+        class Settings:
+            size: int = 1
+        class Rules:
+            strict = False
+        settings = Settings()
+        def hook(): pass
+        def helper(): return LIMIT, OPTIONS, NAMES, LOG, PATTERN, WORDS, RATE, Rules.strict, hook()
+        def check():
+            SEEN.append(1)
+            return helper(), settings.size
+    """
+    script = """
+        import mylib, late
+        mylib.LIMIT = mylib.UNREAD = mylib.settings.size = late.ADDED = 5
+        mylib.OPTIONS["a"].append(2)
+        mylib.Rules.strict = True
+        mylib.hook = lambda: 1
+        def use_late():
+            import late
+            return late.ADDED
+        fn = [mylib.check, use_late]
+    """
+    blob = packed_by_script(tmp_path / "user", script, {"mylib.py": library, "late.py": ""})
+    code = """
+        from gridbatch.model.warnings import Notices
+        for job in range(2):
+            with (notices := Notices()).collecting():
+                unpack(blobs[0])[0]()
+            print(*(notice.message.split()[0] for notice in notices))
+    """
+    named = "late.ADDED mylib.LIMIT mylib.OPTIONS mylib.Rules mylib.hook mylib.settings"
+    assert run_elsewhere(code, blob).splitlines() == [named, named]

@@ -78,14 +78,16 @@ class TaskRunner:
         if request.spec is not None:
             job.specs[request.stage] = request.spec
         spec = job.specs[request.stage]
+        notices = Notices()
         try:
             if request.stage not in job.programs:
-                job.programs[request.stage] = unpack(spec.program) if spec.program else Compaction()
+                with notices.collecting():
+                    program = unpack(spec.program) if spec.program else Compaction()
+                job.programs[request.stage] = program
             elif spec.program:
                 activate(spec.program)  # Another job may have brought modules of the same names.
             on_begin()
             began_at = time.monotonic()
-            notices = Notices()
             with open(request.output_path, "wb") as file, notices.collecting():
                 output = OutputWriter(file, spec.num_parts)
                 context = _Context(request, job, output)

@@ -28,6 +28,7 @@ from gridbatch.columns.types.widening import decimal_type, is_list
 from gridbatch.columns.values import Typed
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tracebacks import brief
+from gridbatch.udf.record_classes import class_record_values, declared_fields, is_class_record
 from gridbatch.udf.records import Record, typed_values
 
 Label = TypeVar("Label", bound=Hashable)
@@ -204,6 +205,8 @@ def _fine_times(values: Sequence[Any], name: str, target: pa.DataType | None) ->
 
 
 def _lists(values: Sequence[Any], name: str, target: pa.DataType | None) -> pa.Array:
+    if target is not None and types.is_struct(target) and any(map(is_class_record, values)):
+        return to_array([as_dict(v) if is_class_record(v) else v for v in values], name, target)
     lists = [() if value is None else value for value in values]
     flat = list(itertools.chain.from_iterable(lists))
     lengths = np.fromiter(map(len, lists), np.int64)
@@ -245,8 +248,11 @@ def field_values(dicts: Iterable[dict[str, Any]], name: str) -> list[Any]:
     return list(map(dict.get, dicts, itertools.repeat(name)))
 
 
-def as_dict(mapping: Any) -> dict[str, Any]:
-    return typed_values(mapping) if isinstance(mapping, Record) else dict(mapping)
+def as_dict(record: Any) -> dict[str, Any]:
+    """A mapping, a dataclass or a named tuple as a dict of its own."""
+    if is_class_record(record) and not isinstance(record, Mapping):
+        return class_record_values(record)
+    return typed_values(record) if isinstance(record, Record) else dict(record)
 
 
 def _mappings(values: Sequence[Any], name: str, target: pa.DataType | None) -> pa.Array:
@@ -317,6 +323,8 @@ def _builder_for(kind: type) -> _Builder:
     for base, builder in _BUILDERS.items():
         if issubclass(kind, base):
             return builder
+    if declared_fields(kind) is not None:
+        return _mappings
     if kind is np.datetime64:  # Arrow takes days only as an array.
         return lambda values, name, target: pa.array(np.array(values))
     # These carry their own type. A builder for each class keeps Arrow from mixing them.

@@ -10,6 +10,7 @@ from gridbatch.columns.nesting import make_batch
 from gridbatch.columns.types.schemas import describe_column
 from gridbatch.model.errors import InputError
 from gridbatch.model.tracebacks import brief
+from gridbatch.udf.record_classes import is_class_record
 from gridbatch.udf.results.arrays import TooLargeError, as_dict, field_names, field_values, to_array
 
 _MOST_RECORDS = 4096
@@ -63,7 +64,7 @@ def batches_from_dicts(iterable: Iterable[Any], batch_bytes: int) -> Iterator[pa
         # A copy, since a generator may fill one dict again and again.
         if type(item) is dict:
             dicts.append(item.copy())
-        elif isinstance(item, Mapping):
+        elif isinstance(item, Mapping) or is_class_record(item):
             dicts.append(as_dict(item))
         else:
             raise InputError(

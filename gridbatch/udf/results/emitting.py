@@ -11,6 +11,7 @@ from gridbatch.columns.stream import Workspace
 from gridbatch.columns.types.schemas import conform
 from gridbatch.model.errors import SchemaError
 from gridbatch.udf.function import Emitted, UserFunction, on_records
+from gridbatch.udf.record_classes import is_class_record
 from gridbatch.udf.records import BatchRecord
 from gridbatch.udf.results.arrays import as_dict
 from gridbatch.udf.results.batch_results import batches_of, is_one_record, is_table
@@ -23,6 +24,11 @@ _RECORD_ADVICE = "it must return a dict, a record or None, or yield them."
 _BATCH_ADVICE = "with batch=True it must return a batch, a table, a dict of arrays or None."
 
 
+def _holds_only_records(items: tuple[Any, ...]) -> bool:
+    present = [item for item in items if item is not None]
+    return bool(present) and all(isinstance(item, Mapping) or is_table(item) for item in present)
+
+
 class Emitter:
     def __init__(
         self,
@@ -33,8 +39,6 @@ class Emitter:
     ) -> None:
         self.place: Callable[[Sequence[object]], str] = on_records
         self.takes_records = not function.batch
-        self.mark: Callable[[dict[str, Any]], None] | None = None
-        """Sees each dict as it is emitted."""
         self._function, self._fn = function, function.prepare(ws)
         self._batch_bytes = ws.batch_bytes
         self._numbers = {name: number for number, name in enumerate(function.outputs or ())}
@@ -45,7 +49,7 @@ class Emitter:
 
     def call(self, calls: Iterable[Sequence[Any]]) -> Emitted:
         """Call the function on each tuple of arguments. What it emits may wait for `flush`."""
-        fn, mark, first = self._fn, self.mark, self._outputs[0]
+        fn, first = self._fn, self._outputs[0]
         items, numbers, pacer = first.items, first.calls, first.pacer
         is_simple = not self._numbers and not self._function.batch
         # Not map(), which would take the function's own StopIteration for the end of its input.
@@ -53,13 +57,11 @@ class Emitter:
             try:
                 result = fn(*arguments)
             except BaseException as error:
-                raise self._function.failure(error, self.place(arguments)) from error
+                raise self._function.failure(error, self.place(arguments), arguments) from error
             if result is None:
                 continue
             if is_simple and type(result) is dict:
                 result = result.copy()  # The function may fill one dict again and again.
-                if mark:
-                    mark(result)
             elif (
                 not is_simple
                 or type(result) is GeneratorType
@@ -98,7 +100,7 @@ class Emitter:
             try:
                 item = next(results, _END)
             except BaseException as error:
-                raise self._function.failure(error, self.place(arguments)) from error
+                raise self._function.failure(error, self.place(arguments), arguments) from error
             if item is _END:
                 return
             if self._numbers and item is not None:
@@ -106,14 +108,14 @@ class Emitter:
                 output = self._outputs[number]
             if item is None:
                 continue
+            if type(item) is not dict and is_class_record(item):
+                item = as_dict(item)
             if is_batch and not (self.takes_records and is_one_record(item)):
                 yield from self._flush(number)
                 yield from self._accept_batch(item, number, arguments)
                 continue
             if type(item) is dict or not isinstance(item, BatchRecord):
                 item = item.copy() if type(item) is dict else self._as_dict(item, arguments)
-                if self.mark:
-                    self.mark(item)
             elif isinstance(item, Refilled):
                 item = kept(item)
             output.items.append(item)
@@ -123,7 +125,9 @@ class Emitter:
 
     def _is_several(self, result: object) -> bool:
         if isinstance(result, tuple):
-            return not (self._numbers and result and isinstance(result[0], str))
+            if self._numbers:
+                return not (result and isinstance(result[0], str))
+            return not is_class_record(result) or _holds_only_records(result)
         return isinstance(result, GeneratorType | list | Iterator) and not is_table(result)
 
     def _route(self, item: object, arguments: Sequence[Any]) -> tuple[int, Any]:

@@ -15,7 +15,8 @@ OPAQUE = pa.large_binary()
 
 def _dump(value: object, operator: str) -> bytes:
     try:
-        # Many times faster than cloudpickle, which is needed for classes from the user's script.
+        # Two or three times as fast as even a reused cloudpickle.Pickler, which is
+        # needed for classes from the user's script.
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except Exception:
         try:

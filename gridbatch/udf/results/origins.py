@@ -1,8 +1,8 @@
 """Telling the values that a function passed through, which keep their type, from computed ones.
 
-A value is passed through if it is the very object that was read from a record. The verdict is for
-each value by itself, so batching cannot change it. Python shares its small integers, so an integer
-counts only under the name of its field, and only if the function was given that number there.
+A value is passed through if it was read from a record: each of those is an object of its own. The
+verdict is for each value by itself, so batching cannot change it. Integers are not judged here,
+since Python shares them; `narrow_integers` has a class for each field's.
 """
 
 import operator
@@ -22,11 +22,9 @@ from gridbatch.columns.values import to_python
 from gridbatch.udf.records import Columns, RecordReader
 from gridbatch.udf.results.arrays import Piece, keep_type, pick
 
-SHARED_INTEGERS = range(-5, 257)
 LARGE_STRINGS = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
 """These need no verdict: any text under the name of a large_string field takes that type."""
 
-_SHARED_IDS = (id(None), *map(id, SHARED_INTEGERS))
 # What the ledger's sweep counts for a value that nothing else holds.
 _UNUSED_REFERENCES = next(map(sys.getrefcount, [object()])) + 1
 
@@ -48,8 +46,8 @@ def take_field(columns: Columns, name: str, rows: Numbers) -> pa.Array:
     return array
 
 
-def _may_pass(field: str, kind: pa.DataType, name: str) -> bool:
-    return kind not in LARGE_STRINGS and (field == name or not types.is_integer(kind))
+def _is_judged_here(kind: pa.DataType) -> bool:
+    return kind not in LARGE_STRINGS and not types.is_integer(kind)
 
 
 class CallArguments:
@@ -63,11 +61,9 @@ class CallArguments:
             (columns, field)
             for columns in self.arguments
             for field, kind in columns.reader.special_types.items()
-            # Whether an integer field has been converted yet depends on the batching.
-            if (field in columns or types.is_integer(kind)) and _may_pass(field, kind, name)
+            if field in columns and _is_judged_here(kind)
         ]
-        # Where two arguments hold one small number, the other records must be able to decide.
-        return sorted(found, key=lambda pair: (pair[1] != name, _bits(pair[0].types[pair[1]])))
+        return sorted(found, key=lambda pair: pair[1] != name)
 
     def passed_through(
         self, name: str, values: Sequence[Any], calls: Sequence[int], is_left: Flags
@@ -82,23 +78,16 @@ class CallArguments:
                 return
 
 
-def _bits(kind: pa.DataType) -> int:
-    return int(kind.bit_width) if types.is_integer(kind) else 0
-
-
 class Ledger(RecordReader):
     """For functions of groups: remembers the values it gave out for as long as they are in use."""
 
-    def __init__(self, schema: pa.Schema) -> None:
-        super().__init__(schema)
+    def __init__(self, schema: pa.Schema, *, traces_integers: bool) -> None:
+        super().__init__(schema, traces_integers=traces_integers)
         self._given: dict[str, dict[int, Any]] = defaultdict(dict)
         self._sweep_at: dict[str, int] = defaultdict(int)
 
-    def convert(self, name: str, column: pa.Array) -> list[Any]:
-        return self.remember(name, to_python(column))
-
-    def remember(self, name: str, values: list[Any]) -> list[Any]:
-        if name in self.special_types and _may_pass(name, self.types[name], name):
+    def traced(self, name: str, values: list[Any]) -> list[Any]:
+        if name in self.special_types and _is_judged_here(self.types[name]):
             given = self._given[name]
             if len(given) > self._sweep_at[name]:
                 held = list(given.values())
@@ -107,17 +96,14 @@ class Ledger(RecordReader):
                 given = self._given[name] = dict(zip(map(id, held), held, strict=True))
                 self._sweep_at[name] = 2 * len(given)
             given.update(zip(map(id, values), values, strict=True))
-            for shared in _SHARED_IDS:
-                given.pop(shared, None)
-        return values
+            given.pop(id(None), None)
+        return super().traced(name, values)
 
     def passed_through(
         self, name: str, values: Sequence[Any], calls: Sequence[int], is_left: Flags
     ) -> Iterator[Piece]:
         for field, given in self._given.items():
-            if _may_pass(field, self.types[field], name) and not given.keys().isdisjoint(
-                map(id, values)
-            ):
+            if not given.keys().isdisjoint(map(id, values)):
                 same = np.fromiter(map(given.__contains__, map(id, values)), np.bool_, len(values))
                 where = np.flatnonzero(same & is_left)
                 if len(where):

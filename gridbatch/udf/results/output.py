@@ -1,5 +1,6 @@
 """One output of a function: the dicts and records that it emitted, turned into batches."""
 
+import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gridbatch.columns.buffers import Flags
 from gridbatch.columns.types.schemas import conform
+from gridbatch.udf.narrow_integers import integer_classes
 from gridbatch.udf.results.arrays import (
     Piece,
     field_names,
@@ -41,6 +44,10 @@ class Output:
         self._origins = origins
         self._targets = {field.name: field.type for field in schema or ()}
         self._input_types = {f.name: f.type for one in reversed(inputs) for f in one}
+        self._integer_fields: dict[str, dict[pa.DataType, type]] = {}
+        for field in itertools.chain.from_iterable(inputs):
+            for integer_class in integer_classes({field.name: field.type}).values():
+                self._integer_fields.setdefault(field.name, {})[field.type] = integer_class
 
     def flush(self) -> Iterator[pa.RecordBatch]:
         if self.items:
@@ -85,11 +92,9 @@ class Output:
         if all(value is None for value in values):
             return pa.nulls(len(values), input_type)
         is_left = np.ones(len(values), np.bool_)
-        pieces = (
-            list(self._origins.passed_through(name, values, calls, is_left))
-            if self._origins
-            else []
-        )
+        pieces = list(self._integers_passed_through(name, values, is_left))
+        if self._origins and is_left.any():
+            pieces += self._origins.passed_through(name, values, calls, is_left)
         if not pieces:
             column = to_array(values, name, target)
         else:
@@ -98,6 +103,18 @@ class Output:
                 pieces.append((rest, to_array(pick(values, rest.tolist()), name, target)))
             column = weave(pieces, len(values), name, target)
         return column.cast(input_type) if LARGE_STRINGS.get(input_type) == column.type else column
+
+    def _integers_passed_through(
+        self, name: str, values: list[Any], is_left: Flags
+    ) -> Iterator[Piece]:
+        """An integer keeps its type only under the name of its field."""
+        for kind, integer_class in self._integer_fields.get(name, {}).items():
+            is_read = map(operator.is_, map(type, values), itertools.repeat(integer_class))
+            where = np.flatnonzero(np.fromiter(is_read, np.bool_, len(values)))
+            if len(where):
+                is_left[where] = False
+                read = values if len(where) == len(values) else pick(values, where.tolist())
+                yield where, pa.array(read, kind)
 
 
 def _from_records(records: Sequence[Any]) -> dict[str, pa.Array]:

@@ -23,12 +23,14 @@ import cloudpickle
 from gridbatch.model.errors import JobError, UsageError, VersionError
 from gridbatch.model.tracebacks import describe_exception
 from gridbatch.model.version import PYTHON_VERSION
+from gridbatch.udf.shipping.decorated import reduce_decorated
 from gridbatch.udf.shipping.local_modules import (
     LocalModule,
     find_local_modules,
     imports_of,
     is_local_path,
 )
+from gridbatch.udf.shipping.module_variables import Variable, variables_read, warn_of_changes
 from gridbatch.udf.shipping.moved import load_pickle
 from gridbatch.udf.shipping.shipped_modules import modules_apart, use_modules
 
@@ -45,6 +47,7 @@ class _Header:
     modules: dict[str, LocalModule] = field(default_factory=dict)
     lines: dict[str, list[str]] = field(default_factory=dict)
     """For tracebacks: the text of scripts and notebook cells whose functions travel by value."""
+    variables: tuple[Variable, ...] = ()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -54,12 +57,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.module_names: set[str] = set()
         self.functions: list[FunctionType] = []
+        self.named: list[Any] = []
+        """The functions and classes that travel as their names."""
         self.latest: object = None
 
     def reducer_override(self, obj: Any) -> Any:
         self.latest = obj
         if isinstance(obj, CodeType):  # cloudpickle would drop the file name that tracebacks need.
             return marshal.loads, (marshal.dumps(obj),)
+        if (reduced := reduce_decorated(obj)) is not NotImplemented:
+            return reduced
         reduced = super().reducer_override(obj)
         if isinstance(obj, ModuleType):
             self.module_names.add(obj.__name__)
@@ -70,6 +77,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             owner = obj if callable(obj) else type(obj)
             if isinstance(module_name := getattr(owner, "__module__", None), str):
                 self.module_names.add(module_name)
+                self.named.append(owner)
         return reduced
 
 
@@ -117,7 +125,8 @@ def _pickled(obj: object) -> tuple[bytes, _Pickler]:
 def pack(obj: object, *, by_reference: bool = False, with_lines: bool = True) -> bytes:
     """With `by_reference`, `unpack` gives the very object, in this process, until `forget`.
 
-    Without `with_lines`, the script's text stays behind, and tracebacks show none of it.
+    Without `with_lines`, the blob is fit to be stored: it has neither the script's text, which
+    tracebacks show, nor anything about the variables of this run.
     """
     if by_reference:
         reference = uuid.uuid4().hex
@@ -128,7 +137,9 @@ def pack(obj: object, *, by_reference: bool = False, with_lines: bool = True) ->
     files = {function.__code__.co_filename for function in pickler.functions if with_lines}
     files -= {module.file for module in modules.values()}
     lines = {file: linecache.getlines(file) for file in sorted(filter(is_local_path, files))}
-    return _blob(_Header(_THIS_PROCESS, None, modules, lines), payload)
+    roots = [*pickler.functions, *(one for one in pickler.named if one.__module__ in modules)]
+    variables = variables_read(roots, modules) if modules and with_lines else ()
+    return _blob(_Header(_THIS_PROCESS, None, modules, lines, variables), payload)
 
 
 def repack(obj: object, like: bytes) -> bytes:
@@ -195,7 +206,10 @@ def unpack(blob: bytes, *, beside_job: bool = False) -> Any:
         with modules_apart(header.modules):
             return _load(payload)
     activate(blob)
-    return _load(payload)
+    obj = _load(payload)
+    if header.process != _THIS_PROCESS:
+        warn_of_changes(header.variables)
+    return obj
 
 
 def _load(payload: memoryview) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridbatch.columns.buffers import as_numbers
 from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage, tick_nanoseconds
 from gridbatch.columns.keys.sort_keys import orderable
 
@@ -36,11 +37,19 @@ def points(array: pa.Array) -> list[Point]:
     return [_point(value, array.type) for value in _plain(array).to_pylist()]
 
 
-def range_of(array: pa.Array) -> ValueRange:
+def range_of(array: pa.Array, *, is_sorted: bool = False) -> ValueRange:
     array = storage(array)
     if array.null_count == len(array) or key_kind(array.type) in (None, KeyKind.NULL):
         return ValueRange(None, None, array.null_count, len(array))
-    low, high = (_point(end.as_py(), array.type) for end in pc.min_max(_plain(array)).values())
+    plain = _plain(array)
+    if is_sorted and not array.null_count:
+        ends = [plain[0].as_py(), plain[-1].as_py()]
+    elif pa.types.is_integer(plain.type) and not array.null_count:
+        numbers = as_numbers(plain)  # NumPy is the quicker, by far on short columns.
+        ends = [int(numbers.min()), int(numbers.max())]
+    else:
+        ends = list(pc.min_max(plain).as_py().values())
+    low, high = (_point(end, array.type) for end in ends)
     if isinstance(low, bytes):
         low, high = low[:MAX_BOUND_BYTES], _short_upper_bound(high)
     return ValueRange(low, high, array.null_count, len(array))
@@ -70,6 +79,8 @@ def _short_upper_bound(value: Point) -> Point:
 
 
 def _plain(array: pa.Array) -> pa.Array:
+    if pa.types.is_integer(array.type):
+        return array
     if pa.types.is_float16(array.type):
         return array.cast(pa.float32())
     return array if pa.types.is_floating(array.type) else orderable(array)

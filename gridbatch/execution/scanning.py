@@ -14,8 +14,10 @@ from gridbatch.model.units import KIB
 from gridbatch.ops.sort.merge import merge
 from gridbatch.storage.segments.scan import read_segment
 from gridbatch.storage.segments.statistics import segment_ranges
+from gridbatch.storage.segments.writer import MAX_ROW_GROUP_BYTES
 
 _MIN_MERGE_BATCH_BYTES = 64 * KIB
+_BATCH_BYTES_PER_FIELD = 32 * KIB
 
 
 def read_chunk(
@@ -44,10 +46,8 @@ def read_chunk(
     task.whole_inputs.append(lambda: read_chunk(task, table_input, None, (), condition))
     workspace = task.workspace
     if not order or _follow_each_other(files, order[0]):
-        batches = (
-            read_segment(file, schema, names, workspace.batch_bytes, test, encoded)
-            for file in files
-        )
+        batch_bytes, encoded = _batch_bytes(task, len(names)), frozenset(encoded)
+        batches = (read_segment(file, schema, names, batch_bytes, test, encoded) for file in files)
         return Stream(subschema(schema, names), itertools.chain.from_iterable(batches))
     read = list(dict.fromkeys([*names, *order]))
     fair_share_bytes = max(_MIN_MERGE_BATCH_BYTES, workspace.memory_bytes // (8 * len(files)))
@@ -61,6 +61,13 @@ def read_chunk(
 
 def has_no_types(schema: pa.Schema) -> bool:
     return all(pa.types.is_null(field.type) for field in schema)
+
+
+def _batch_bytes(task: Task, num_fields: int) -> int:
+    """Each field of each batch has a fixed cost, so very wide records come in larger batches."""
+    wide_bytes = min(num_fields * _BATCH_BYTES_PER_FIELD, MAX_ROW_GROUP_BYTES)
+    affordable_bytes = 0 if task.context.batch_bytes else task.workspace.memory_bytes // 32
+    return max(task.workspace.batch_bytes, min(wide_bytes, affordable_bytes))
 
 
 def _follow_each_other(files: Sequence[SegmentFile], first_key: str) -> bool:

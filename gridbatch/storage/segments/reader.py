@@ -13,18 +13,19 @@ from gridbatch.storage.segments.checksums import CheckedFile
 from gridbatch.storage.segments.footer import footer_of
 from gridbatch.storage.segments.stand_ins import restored
 
+Types = Mapping[str, pa.DataType]
 Columns = dict[str, pa.Array]
 """Of one length, each in its logical type or in the cheaper form of columns/encodings.py."""
 
 
 class SegmentReader:
-    def __init__(self, file: CheckedFile, types: Mapping[str, pa.DataType]) -> None:
+    def __init__(self, file: CheckedFile, types: Types, as_codes: Iterable[str]) -> None:
         self.footer = footer = footer_of(file)
         self._types = types
         dictionaries = [
             footer.leaves[name][0]
-            for name, kind in self._types.items()
-            if pa.types.is_dictionary(cheaper_type(kind)) and footer.is_dictionary(name)
+            for name in as_codes
+            if pa.types.is_dictionary(cheaper_type(types[name])) and footer.is_dictionary(name)
         ]
         self._parquet = pq.ParquetReader()
         self._parquet.open(
@@ -65,10 +66,15 @@ class SegmentReader:
 
 
 @contextlib.contextmanager
-def open_segment(file: SegmentFile, types: Mapping[str, pa.DataType]) -> Iterator[SegmentReader]:
-    """`types` has the fields that may be read, by the names and types they were written with."""
+def open_segment(
+    file: SegmentFile, types: Types, as_codes: Iterable[str] = ()
+) -> Iterator[SegmentReader]:
+    """`types` has the fields that may be read, by the names and types they were written with.
+
+    Those in `as_codes` come as dictionaries if that is how they are stored.
+    """
     with CheckedFile(Path(file.path), file.num_bytes) as checked:
         try:
-            yield SegmentReader(checked, types)
+            yield SegmentReader(checked, types, as_codes)
         except Exception as error:
             raise checked.failure or error from None

@@ -1,13 +1,13 @@
 """Reading a segment's matching records: first the condition's fields, then the rest for matches."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gridbatch.columns.batching import gather
-from gridbatch.columns.buffers import Flags, Numbers, as_flags
+from gridbatch.columns.buffers import Flags, as_arrow, as_flags
 from gridbatch.columns.encodings import decoded
 from gridbatch.expr.bound import Bound, all_of
 from gridbatch.expr.evaluate import evaluate
@@ -16,6 +16,8 @@ from gridbatch.model.task import SegmentFile
 from gridbatch.storage.segments.reader import Columns, SegmentReader, open_segment
 
 _ROW_NUMBER_BYTES = 8
+_DENSE_SHARE = 0.9
+"""Above it, copying runs of records is quicker than taking each by its number."""
 
 
 def read_segment(
@@ -37,7 +39,9 @@ def read_segment(
         return
     types = {name: schema.field(name).type for name in touched}
     wanted = pa.schema([schema.field(name) for name in names], schema.metadata)
-    with open_segment(file, types) as segment:
+    # Under a test, only the text of the matches is spelt out.
+    as_codes = touched if test else [name for name in names if name in encoded]
+    with open_segment(file, types, as_codes) as segment:
         for columns in _Scan(segment, names, test, batch_bytes).pieces(touched):
             arrays = [
                 columns[name] if name in encoded else decoded(columns[name], types[name])
@@ -66,10 +70,10 @@ class _Scan:
             del tested
             if passes is None or passes.all():
                 yield from self._completed(run, held, None)
-            elif len(rows := np.flatnonzero(passes)):
-                held = _taken(held, rows)
-                run, rows = self._without_idle_groups(run, rows)
-                yield from self._completed(run, held, rows)
+            elif passes.any():
+                held = _filtered(held, passes)
+                run, passes = self._without_idle_groups(run, passes)
+                yield from self._completed(run, held, passes)
 
     def _possible_groups(self) -> dict[int, set[int]]:
         """The groups that may hold a match, each with the terms that its ranges leave open."""
@@ -87,39 +91,45 @@ class _Scan:
         passes = evaluate(condition, pa.record_batch(columns), "filter")
         return columns, as_flags(passes if passes.type == pa.bool_() else passes.cast(pa.bool_()))
 
-    def _without_idle_groups(self, run: list[int], rows: Numbers) -> tuple[list[int], Numbers]:
-        """Leave out the groups that have none of `rows`, and count those within the rest."""
-        sizes = np.array([self._group_rows[group] for group in run])
-        counts = np.diff(np.searchsorted(rows, np.cumsum(sizes)), prepend=0)
-        if counts.all():
-            return run, rows
-        idle_rows_before = np.cumsum(np.where(counts, 0, sizes))
-        return list(itertools.compress(run, counts)), rows - np.repeat(idle_rows_before, counts)
+    def _without_idle_groups(self, run: list[int], passes: Flags) -> tuple[list[int], Flags]:
+        ends = itertools.accumulate(self._group_rows[group] for group in run[:-1])
+        parts = zip(run, np.split(passes, list(ends)), strict=True)
+        busy = {group: part for group, part in parts if part.any()}
+        return list(busy), passes if len(busy) == len(run) else np.concatenate(list(busy.values()))
 
-    def _completed(self, run: list[int], held: Columns, rows: Numbers | None) -> Iterator[Columns]:
-        """Give `rows` of the run, or all, by reading the fields that are not yet `held`."""
-        num_rows = sum(self._group_rows[group] for group in run)
+    def _completed(self, run: list[int], held: Columns, passes: Flags | None) -> Iterator[Columns]:
+        """Give the run's records that pass, by reading the fields that are not yet `held`."""
+        end = num_rows = sum(self._group_rows[group] for group in run)
+        if passes is not None and len(run) == 1:  # Decoding can stop at the last match.
+            end = passes.tobytes().rindex(True) + 1
         num_bytes = sum(self._group_bytes[group] for group in run)
-        end = num_rows if rows is None else int(rows[-1]) + 1
         piece_rows = min(end, -(-num_rows // max(1, round(num_bytes / self._batch_bytes))))
         unread = [name for name in self._names if name not in held]
         pieces = self._segment.read_pieces(run, unread, piece_rows)
-        start = 0
+        start = num_given = 0
         while start < end:
             length, columns = next(pieces)
-            first, last = start, start + length
-            if rows is not None:
-                first, last = np.searchsorted(rows, (first, last)).tolist()
-                columns = _taken(columns, rows[first:last] - start if start else rows[:last])
-            start += length
-            if first < last:
-                yield columns | {name: array[first:last] for name, array in held.items()}
+            count = length
+            if passes is not None:
+                count = int(np.count_nonzero(passes[start : start + length]))
+                columns = _filtered(columns, passes[start : start + length]) if count else {}
+            if count:
+                yield columns | {name: each.slice(num_given, count) for name, each in held.items()}
+            start, num_given = start + length, num_given + count
 
 
-def _taken(columns: Mapping[str, pa.Array], rows: Numbers) -> Columns:
-    if not columns:
-        return {}
-    return dict(zip(columns, gather(pa.record_batch(columns), rows).columns, strict=True))
+def _filtered(columns: Columns, passes: Flags) -> Columns:
+    count = int(np.count_nonzero(passes))
+    if not columns or count == len(passes):
+        return columns
+    batch, first = pa.record_batch(columns), int(passes.argmax())
+    if passes[first : first + count].all():
+        kept = batch.slice(first, count)
+    elif count > _DENSE_SHARE * len(passes):
+        kept = batch.filter(as_arrow(passes))
+    else:
+        kept = pc.take(batch, as_arrow(np.flatnonzero(passes)), boundscheck=False)
+    return dict(zip(columns, kept.columns, strict=True))
 
 
 def _runs(groups: Sequence[int], sizes: Sequence[int], batch_bytes: int) -> Iterator[list[int]]:

@@ -23,7 +23,7 @@ from gridbatch.storage.segments.statistics import pack_statistics
 ROW_GROUP_BYTES = 4 * MIB
 """Decoded. It bounds what a reader holds, however well the records compress."""
 MAX_ROW_GROUP_BYTES = 32 * MIB
-_GROUP_BYTES_PER_FIELD = 256 * KIB
+_GROUP_BYTES_PER_FIELD = 512 * KIB
 _PAGE_BYTES = 128 * KIB
 _MAX_DICTIONARY_BYTES = 512 * KIB
 _WRITE_BUFFER_BYTES = MIB
@@ -66,8 +66,8 @@ class SegmentWriter:
             self._parquet.write_batch(stored, row_group_size=stored.num_rows)
             self._sink.flush()
         self._decoded_bytes.append([column.nbytes for column in batch.columns])
-        for ranges, column in zip(self._ranges.values(), columns, strict=True):
-            ranges.append(range_of(column))
+        for (name, ranges), column in zip(self._ranges.items(), columns, strict=True):
+            ranges.append(range_of(column, is_sorted=name in self._sorted_by[:1]))
 
     def finish(self) -> SegmentFile:
         with disk_errors("write", self.file.path):

@@ -17,8 +17,8 @@ lint: $(VENV)/.has-test
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
-test-all: test $(VENV)/.has-test-all
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+test-all: test $(VENV)/.has-test-all $(VENV)/seaweedfs
+	PATH="$$PATH:$(abspath $(VENV))/seaweedfs/bin" $(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark
@@ -44,6 +44,11 @@ $(VENV)/.has-core: pyproject.toml | $(BIN)/python
 $(VENV)/.has-pex: | $(BIN)/python
 	$(BIN)/python -m pip install -q "pex>=2.105"
 	touch $@
+
+# An S3 server. Without it, the tests that need it are skipped.
+$(VENV)/seaweedfs: | $(BIN)/python
+	-command -v weed || ! command -v micromamba || \
+		micromamba create -q -y -p $(abspath $@) -c conda-forge seaweedfs
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"

@@ -15,8 +15,8 @@ from gridbatch.formats.file_source import FileSource
 from gridbatch.formats.json.reader import JsonReader
 from gridbatch.formats.options import CUSTOM, READ_OPTIONS, parse_options
 from gridbatch.formats.parquet.reader import ParquetReader
-from gridbatch.formats.paths.endings import FORMATS, format_named, format_of
-from gridbatch.formats.paths.files import InputFile, find_files
+from gridbatch.formats.paths.endings import FORMATS, format_named
+from gridbatch.formats.paths.files import InputFile, find_files, unpacked
 from gridbatch.formats.reader import Reader, ReadSettings
 from gridbatch.formats.source import Source
 from gridbatch.formats.text.reader import TextReader
@@ -48,7 +48,14 @@ def open_source(
             files.append(replace(path, compression=compression or path.compression))
         else:
             files += find_files(path, scratch_dir, compression)
+    if format_name != CUSTOM:
+        files = [member for file in files for member in unpacked(file)]
     format_name = format_name or _common_format(files)
+    if format_name == "parquet" and (packed := next((f for f in files if f.compression), None)):
+        raise InputError(
+            f"{packed.name} is Parquet inside {packed.compression}, where its parts cannot be"
+            " reached. Unpack it first."
+        )
     settings = ReadSettings(
         parse_options(options, format_name, READ_OPTIONS),
         {field.name: field.type for field in as_schema({} if types is None else types)},
@@ -94,7 +101,7 @@ def listed_paths(paths: Any) -> list[str | InputFile]:
 def _common_format(files: Sequence[InputFile]) -> str:
     example_by_format: dict[str, str] = {}
     for file in files:
-        name = format_of(file.name) or ("csv" if file.is_from_pipe else None)
+        name = file.format_name
         if name is None:
             raise InputError(
                 f"The format of {file.name} cannot be told from its ending. Give format= (one of"

@@ -2,6 +2,8 @@
 
 import bz2
 import gzip
+import os
+import sys
 from datetime import date
 
 import pyarrow as pa
@@ -170,3 +172,54 @@ def test_a_file_that_changes_while_it_is_read_is_an_error(tmp_path):
     saved(path, "n\n1\n2\n")
     with pytest.raises(InputError, match="changed while it was being read"):
         drain(source)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["1.1", "1.10"],
+        ["1", "1.0"],
+        ["-0.0", "0.0"],
+        ["1", "NA", "null"],
+        ["TRUE", "true"],
+        ["2024-01-31", "2024-01-31 00:00:00"],
+    ],
+)
+def test_different_folders_never_become_one_value(tmp_path, texts):
+    for text in texts:
+        saved(tmp_path / f"p={text}/a.csv", "n\n1\n")
+    assert read(tmp_path)["p"].to_pylist() == texts
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="Its file system refuses such names.")
+def test_names_that_are_not_utf8(tmp_path):
+    for folder in (b"p=%E7", b"p=\xe8", b"p=\xe9"):
+        path = saved(tmp_path / os.fsdecode(folder + b"/caf\xe9.csv"), "n\n1\n")
+    for given in (tmp_path, tmp_path / "*/caf?.csv"):
+        assert read(given)["p"].to_pylist() == [r"\xe7", r"\xe8", r"\xe9"]
+    assert read(path, file_field="f")["f"].to_pylist() == [rf"{tmp_path}/p=\xe9/caf\xe9.csv"]
+    with pytest.raises(InputError, match=r"caf\\xe9.tsv does not exist"):
+        read(path.with_suffix(".tsv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "log", "data"),
+    [
+        ("Delta", "_delta_log/00000000000000000000.json", "y=1"),
+        ("Iceberg", "metadata/00001-a.metadata.json", "data/y=1"),
+        ("Hudi", ".hoodie/hoodie.properties", "y=1"),
+    ],
+)
+def test_the_folder_of_a_table_with_a_log_is_not_read_as_plain_files(tmp_path, name, log, data):
+    saved(tmp_path / "t" / log, "{}")
+    file = saved(tmp_path / "t" / data / "a.parquet", "")
+    pq.write_table(pa.table({"n": [1]}), file)
+    for path in ("", "t", "t/**/*.parquet", f"t/{data}", f"t/{data}/*.parquet"):
+        with pytest.raises(InputError, match=f"/t is a table in the {name} format"):
+            read(tmp_path / path)
+    assert read(file).to_pydict() == {"n": [1]}
+
+
+def test_an_ordinary_folder_may_be_called_metadata(tmp_path):
+    saved(tmp_path / "metadata/a.json", '{"n": 1}')
+    assert read(tmp_path).to_pydict() == {"n": [1]}

@@ -1,3 +1,4 @@
+import gzip
 import json
 from datetime import date
 from decimal import Decimal
@@ -7,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gridbatch.formats.opening import open_source
 from gridbatch.model.errors import InputError, SchemaError
-from tests.formats.reading import read, read_with_rejects, saved
+from tests.formats.reading import CUTS, read, read_with_rejects, saved
 
 
 def column_of(folder, values, **options):
@@ -105,3 +107,75 @@ VALUES = st.recursive(
 def test_any_values_read_the_same_however_they_are_cut_up(tmp_path_factory, values):
     found = column_of(tmp_path_factory.getbasetemp(), map(json.dumps, values))
     assert [value is None for value in found] == [value is None for value in values]
+
+
+RECORDS = [{"a": 1, "s": 'é,"}]\\', "o": {"l": [1, 2]}}, {"a": 2, "s": "[{\n", "o": None}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2, ensure_ascii=False) + "\n\n",
+        "\ufeff \r\n" + json.dumps(RECORDS, indent="\t").replace("\n", "\r\n"),
+        "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]",
+    ],
+)
+def test_an_array_of_objects_gives_its_records(tmp_path, content):
+    assert read(saved(tmp_path / "a.json", content)).to_pylist() == RECORDS
+    packed = saved(tmp_path / "a.json.gz", gzip.compress(content.encode("utf-16-le")))
+    assert read(packed, encoding="utf-16-le").to_pylist() == RECORDS
+
+
+def test_arrays_empty_arrays_and_lines_mix_in_one_folder(tmp_path):
+    for number, content in enumerate(['[{"a": 1}]', "[]", " [\n ]\n", '{"a": 2.5}']):
+        saved(tmp_path / f"{number}.json", content)
+    assert read(tmp_path).to_pydict() == {"a": [1.0, 2.5]}
+
+
+def test_an_array_is_streamed(tmp_path):
+    source = open_source(saved(tmp_path / "a.json", json.dumps(RECORDS * 500)), scratch_dir=None)
+    sizes = [len(batch) for split in source.splits(1000) for batch in source.read(split, None, 999)]
+    assert sum(sizes) == 1000
+    assert max(sizes) < 50
+
+
+@pytest.mark.parametrize(
+    "element", ["7", "null", '{"a":\n,}', '{"a": 1} {"a": 2}', '{"b": "x\ny"}', '{"a": "x"}']
+)
+def test_a_bad_element_is_an_error_or_a_reject(tmp_path, element):
+    path = saved(tmp_path / "a.json", f'[{{"a":\r\n0}},\n  {element},\n{{"a": 3}}]')
+    with pytest.raises(InputError, match=r"a\.json, line 3: "):
+        read(path, types={"a": "int64"})
+    table, rejects = read_with_rejects(path, types={"a": "int64"})
+    assert table["a"].to_pylist() == [0, 3]
+    assert [(bad["line"], bad["text"]) for bad in rejects] == [(3, element)]
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        ('[{"a": 1},\n{"a": 2}', "line 2: the JSON array does not end"),
+        ('[{"a": 1},\n{"a": "x},\n{"a": 3}]', "line 2: the JSON array does not end"),
+        ('[\n{"a": 1}]\n\n[{"a": 2}]', "line 4: text follows the end"),
+    ],
+)
+def test_a_broken_array_is_an_error_even_with_rejects(tmp_path, content, reason):
+    for cut in CUTS:
+        with pytest.raises(InputError, match=reason):
+            read_with_rejects(saved(tmp_path / "a.json", content), cuts=[cut])
+
+
+@pytest.mark.parametrize("line", ["[INFO] started", '[{"a": 1}]', "[]"])
+def test_a_bad_first_line_does_not_make_an_array_of_json_lines(tmp_path, line):
+    table, rejects = read_with_rejects(saved(tmp_path / "a.json", f'{line}\n{{"a": 3}}\n'))
+    assert (table.to_pylist(), [bad["text"] for bad in rejects]) == ([{"a": 3}], [line])
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(VALUES | st.text('\\",]}\n', max_size=4), min_size=1, max_size=4), st.booleans())
+def test_an_array_reads_as_its_lines_do(tmp_path_factory, values, is_indented):
+    folder = tmp_path_factory.getbasetemp()
+    content = json.dumps([{"v": value} for value in values], indent=1 if is_indented else None)
+    found = read(saved(folder / "a.json", content))["v"].to_pylist()
+    assert found == column_of(folder, map(json.dumps, values))

@@ -1,15 +1,15 @@
 """Where an export's files go, such that it appears whole or not at all."""
 
 import abc
+import contextlib
 import io
 import os
 import shutil
 import stat
 import sys
-import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
-
-from pyarrow import fs
 
 from gridbatch.formats.paths.locations import (
     STANDARD_STREAM,
@@ -17,6 +17,10 @@ from gridbatch.formats.paths.locations import (
     SUCCESS_MARKER,
     Location,
 )
+from gridbatch.formats.s3 import server as s3_server
+from gridbatch.formats.s3.server import S3Server
+from gridbatch.formats.s3.store import S3Store
+from gridbatch.formats.s3.upload import Upload
 from gridbatch.model.errors import ExportError
 from gridbatch.model.ids import new_id
 
@@ -49,18 +53,22 @@ def find_destination(path: str, is_folder: bool) -> Destination:
     if is_stream(path):
         return _Stream(path)
     location = Location.of(path)
-    return _S3(location, is_folder) if location.s3 else _Local(location, is_folder)
+    return _S3(location, location.s3, is_folder) if location.s3 else _Local(location, is_folder)
 
 
 def _check_free(location: Location, is_folder: bool) -> None:
-    found = location.info().type
-    if is_folder and found != fs.FileType.NotFound:
+    found = location.find()
+    if found and is_folder:
         raise ExportError(
             f"{location} already exists, and a folder export must be new. Remove it, or give a"
             " name with an ending such as .parquet or .csv to replace one file."
         )
-    if found == fs.FileType.Directory:
-        raise ExportError(f"{location} is a folder, so a file cannot be written in its place.")
+    if found and found.kind == "folder":
+        raise _folder_in_the_way(location)
+
+
+def _folder_in_the_way(location: Location) -> ExportError:
+    return ExportError(f"{location} is a folder, so a file cannot be written in its place.")
 
 
 def _sync_folder(folder: Path) -> None:
@@ -137,52 +145,61 @@ class _Local(Destination):
 
 
 class _S3(Destination):
-    """Each file is uploaded once it is complete, since pyarrow cannot call an upload off.
+    """S3 cannot rename, so a folder gets one marker before its first file, one after its last."""
 
-    S3 cannot rename, so a folder gets one marker before its first file and another after its last.
-    """
-
-    def __init__(self, location: Location, is_folder: bool) -> None:
-        self._location, self._is_folder = location, is_folder
-        self._spools: list[tempfile._TemporaryFileWrapper[bytes]] = []
-        self._key = location.path
-        self._uploaded: list[str] = []
-        bucket = location.at(location.path.partition("/")[0])
-        if bucket.info().type == fs.FileType.NotFound:
-            raise ExportError(f"{location} cannot be written: there is no bucket {bucket}.")
-        _check_free(location, is_folder)
+    def __init__(self, location: Location, server: S3Server, is_folder: bool) -> None:
+        self._location, self._server, self._is_folder = location, server, is_folder
+        self._upload: Upload | None = None
+        self._written: list[str] = []
+        """The folder's objects. A request that seemed to fail may still have made one."""
+        self._may_land_late = False
+        if is_folder:
+            _check_free(location, is_folder)
+            return
+        # One object needs no right but that to write it.
+        with contextlib.suppress(PermissionError):
+            if "/" not in location.path or S3Store(server).is_folder(location.path):
+                raise _folder_in_the_way(location)
 
     def open_file(self, name: str) -> io.BufferedIOBase:
+        path = self._location.path
         if self._is_folder:
-            if not self._uploaded:
+            if not self._written:
                 self._mark(STARTED_MARKER)
-            self._key = f"{self._location.path}/{name}"
-        self._spools = [tempfile.NamedTemporaryFile(prefix="gridbatch-")]  # noqa: SIM115
-        return self._spools[0].file  # type: ignore[return-value]
+            path = f"{path}/{name}"
+            self._written.append(path)
+        self._upload = Upload(self._server, path)
+        return self._upload
 
     def _mark(self, marker: str) -> None:
-        self._uploaded.append(f"{self._location.path}/{marker}")
-        self._location.filesystem.open_output_stream(self._uploaded[-1]).close()
+        self._written.append(f"{self._location.path}/{marker}")
+        with self._watching_for_timeouts():
+            self._server.request("put_object", self._written[-1])
+
+    @contextlib.contextmanager
+    def _watching_for_timeouts(self) -> Iterator[None]:
+        """An attempt that was given up on may yet take effect, even after a later one has."""
+        deadline = time.monotonic() + s3_server.SILENCE_TIMEOUT_SECONDS
+        try:
+            yield
+        finally:
+            self._may_land_late |= time.monotonic() >= deadline
 
     def finish_file(self) -> None:
-        if self._is_folder:
-            self._uploaded.append(self._key)
-        with self._spools.pop() as spool:
-            spool.flush()
-            fs.copy_files(
-                spool.name,
-                self._key,
-                source_filesystem=fs.LocalFileSystem(),
-                destination_filesystem=self._location.filesystem,
-                use_threads=False,
-            )
+        assert self._upload is not None
+        with self._watching_for_timeouts():
+            self._upload.commit()
 
     def publish(self) -> None:
         if self._is_folder:
             self._mark(SUCCESS_MARKER)
 
     def discard(self) -> None:
-        for spool in self._spools:
-            spool.close()
-        if self._uploaded:
-            self._location.filesystem.delete_dir(self._location.path)
+        if self._upload is not None:
+            with contextlib.suppress(OSError):
+                self._upload.abort()
+        # Last to first, stopping at a failure: what is left is whole, or is marked as unfinished.
+        for path in reversed(self._written):
+            # In a folder that had been cleared, a late part would pass for the whole export.
+            if path.endswith(f"/{SUCCESS_MARKER}") or not self._may_land_late:
+                self._server.request("delete_object", path)

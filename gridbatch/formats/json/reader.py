@@ -1,43 +1,47 @@
-"""JSON Lines. Arrow parses each block that it can read exactly; Python's decoder gets the rest."""
+"""JSON Lines, and files that hold one array of objects."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import json as arrow_json
 
-from gridbatch.columns.buffers import as_flags
 from gridbatch.formats.json import shapes as json_shapes
-from gridbatch.formats.reader import Piece, Reader, Reading, batch_of, convert_columns, single_batch
+from gridbatch.formats.json.arrays import Elements, first_element_offset, read_elements
+from gridbatch.formats.json.parsing import ArrowParser, Lines
+from gridbatch.formats.reader import Piece, Reader, Reading, convert_columns
 from gridbatch.formats.rejects import BadRows
 from gridbatch.formats.text.blocks import Block, cut_text, read_blocks
-from gridbatch.formats.text.reader import lines_of
-from gridbatch.formats.text_types.inference import (
-    MAX_EXACT_INTEGER,
-    exceeds_floats,
-    survive_as_floats,
-)
 from gridbatch.formats.text_types.parsing import apply_types, parse_declared
-from gridbatch.formats.text_types.spelling import Spelling, all_of, matching
-
-_MAX_DEPTH = 48
-_ONE_OBJECT = r"\s*\{.*\}\s*"
-_RISKY_NUMBER = r"[:,\[]\s*-?([\d.]{17}|[\d.]+[eE]-\d{3})"
+from gridbatch.formats.text_types.spelling import Spelling
 
 
 class JsonReader(Reader):
     def cut(self, whole: Piece, target_bytes: int) -> list[Piece]:
+        if whole.num_bytes > target_bytes and self._array_offset(whole) is not None:
+            return [whole]
         return cut_text(whole, target_bytes, self.settings)
+
+    def _array_offset(self, piece: Piece) -> int | None:
+        is_whole = piece.start == 0 and piece.end is None
+        encoding = self.settings.options.encoding
+        return first_element_offset(piece.file, encoding) if is_whole else None
+
+    def _blocks(self, piece: Piece, reading: Reading) -> Iterator[Lines]:
+        encoding, offset = self.settings.options.encoding, self._array_offset(piece)
+        if offset is None:
+            for block in read_blocks(piece, encoding, reading.batch_bytes):
+                yield _lines_of_block(block, reading.bad_rows)
+        else:
+            for elements in read_elements(piece.file, encoding, offset, reading.batch_bytes):
+                yield _lines_of_elements(elements, reading.bad_rows)
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[pa.RecordBatch]:
         # Every field is parsed, since only that can show which fields there are.
-        parser = _ArrowParser()
-        for block in read_blocks(piece, self.settings.options.encoding, reading.batch_bytes):
-            lines = _Lines(block, reading.bad_rows)
+        parser = ArrowParser()
+        for lines in self._blocks(piece, reading):
             batch = parser.parse(lines)
             if batch is None:
                 batch = lines.decode()
@@ -47,10 +51,13 @@ class JsonReader(Reader):
                 self._note_shapes(batch, reading.evidence)
                 yield batch
 
-    def _with_declared_types(self, batch: pa.RecordBatch, lines: "_Lines") -> pa.RecordBatch:
+    def _with_declared_types(self, batch: pa.RecordBatch, lines: Lines) -> pa.RecordBatch:
         declared, parsers = self.settings.declared_types, {}
-        for name in batch.schema.names:
+        for at, (name, raw) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
             if name in declared:
+                if raw.type == pa.binary() and not pa.types.is_nested(declared[name]):
+                    # So that a misfit among values of mixed kinds is shown as text.
+                    batch = batch.set_column(at, name, json_shapes.as_strings(raw))
                 parse = partial(
                     parse_declared,
                     spelling=Spelling.for_json(self.settings.options, name),
@@ -79,161 +86,17 @@ class JsonReader(Reader):
         )
 
 
-class _Lines:
-    """The lines of a block that are not blank."""
+def _lines_of_block(block: Block, bad_rows: BadRows) -> Lines:
+    def refuse(number: int, text: str, reason: str) -> None:
+        bad_rows.add(block.file.name, block.line_at(0) + number, reason, text.encode())
 
-    def __init__(self, block: Block, bad_rows: BadRows) -> None:
-        self.block, self._bad_rows = block, bad_rows
-        self.texts = lines_of(block)
-        is_filled = pc.and_(
-            pc.invert(pc.ascii_is_space(self.texts)), pc.binary_length(self.texts).cast(pa.bool_())
-        )
-        self._line_of_row = np.flatnonzero(as_flags(is_filled))
-
-    def are_objects(self, num_objects: int) -> bool:
-        """Arrow also takes objects that share a line or span several."""
-        starts, ends = pc.starts_with(self.texts, "{"), pc.ends_with(self.texts, "}")
-        return num_objects == len(self._line_of_row) and num_objects in (
-            pc.and_(starts, ends).true_count,
-            None
-            if all_of(starts) and all_of(ends)
-            else matching(self.texts, _ONE_OBJECT).true_count,
-        )
-
-    def reject(self, row: int, reason: str) -> None:
-        line = int(self._line_of_row[row])
-        text = self.texts[line].as_py().encode()
-        self._bad_rows.add(self.block.file.name, self.block.line_at(0) + line, reason, text)
-
-    def decode(self) -> pa.RecordBatch:
-        texts = self.texts.to_pylist()
-        records, bad = [], []
-        for row, line in enumerate(self._line_of_row.tolist()):
-            try:
-                records.append(_decode_record(texts[line]))
-            except ValueError as error:
-                self.reject(row, f"{error} In JSON Lines, each line is one whole object.")
-                bad.append(row)
-        self._line_of_row = np.delete(self._line_of_row, bad)
-        names = dict.fromkeys(name for record in records for name in record)
-        columns = {
-            name: json_shapes.build_array([record.get(name) for record in records])
-            for name in names
-        }
-        return batch_of(columns, len(records))
+    return Lines(block, refuse, "In JSON Lines, each line is one whole object.")
 
 
-def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    unique = dict(members)
-    if len(unique) < len(members):
-        keys = [key for key, _ in members]
-        raise ValueError(f"the key {max(unique, key=keys.count)!r} is repeated.")
-    return unique
+def _lines_of_elements(elements: Elements, bad_rows: BadRows) -> Lines:
+    def refuse(number: int, _: str, reason: str) -> None:
+        line, written = elements.locate(number)
+        bad_rows.add(elements.written.file.name, line, reason, written)
 
-
-_DECODER = json.JSONDecoder(
-    parse_int=json_shapes.parse_integer,
-    parse_float=json_shapes.parse_float,
-    object_pairs_hook=_without_repeats,
-)
-
-
-def _decode_record(text: str) -> dict[str, Any]:
-    too_deep = ValueError(f"values are nested more than {_MAX_DEPTH} deep.")
-    try:
-        record = _DECODER.decode(text)
-        if "\\ud" in text or "\\uD" in text:
-            json.dumps(record, ensure_ascii=False).encode()
-    except json.JSONDecodeError as error:
-        if text.lstrip().startswith("["):
-            raise ValueError("this begins an array.") from None
-        raise ValueError(f"invalid JSON at column {error.colno}: {error.msg}.") from None
-    except UnicodeEncodeError:
-        raise ValueError("a string holds half of a surrogate pair.") from None
-    except RecursionError:
-        raise too_deep from None
-    if not isinstance(record, dict):
-        raise ValueError(f"this is {'an array' if isinstance(record, list) else 'a bare value'}.")
-    if text.count("{") + text.count("[") > _MAX_DEPTH and _is_deeper(record, _MAX_DEPTH):
-        raise too_deep
-    return record
-
-
-def _is_deeper(value: Any, depth: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    inner = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(_is_deeper(item, depth - 1) for item in inner)
-
-
-class _ArrowParser:
-    """Starts each block from the types of the last, which saves parsing dates twice."""
-
-    def __init__(self) -> None:
-        self._last_schema: pa.Schema | None = None
-
-    def parse(self, lines: _Lines) -> pa.RecordBatch | None:
-        """Return None unless the result is certain to be exact."""
-        data = lines.block.data
-        table = None if self._last_schema is None else self._parse(data, self._last_schema)
-        if table is None:
-            table = self._parse(data, None)
-        if table is None or any(_depth(kind) >= _MAX_DEPTH for kind in table.schema.types):
-            return None
-        schema = pa.schema([field.with_type(_without_times(field.type)) for field in table.schema])
-        if schema != table.schema:
-            table = self._parse(data, schema)
-        if table is None or not lines.are_objects(table.num_rows):
-            return None
-        batch = single_batch(table)
-        self._last_schema = batch.schema
-        floats = [leaf for column in batch.columns for leaf in _float_leaves(column)]
-        return batch if not floats or _floats_are_exact(floats, lines.texts) else None
-
-    def _parse(self, data: bytes, schema: pa.Schema | None) -> pa.Table | None:
-        try:
-            return arrow_json.read_json(
-                pa.BufferReader(data),
-                arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                arrow_json.ParseOptions(explicit_schema=schema),
-            )
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return None
-
-
-def _depth(kind: pa.DataType) -> int:
-    depth, level = 0, [kind]
-    while level := [outer.field(at).type for outer in level for at in range(outer.num_fields)]:
-        depth += 1
-    return depth
-
-
-def _without_times(kind: pa.DataType) -> pa.DataType:
-    """Arrow takes strings that look like times for times, and drops their zones."""
-    if pa.types.is_struct(kind):
-        return pa.struct({field.name: _without_times(field.type) for field in kind})
-    if pa.types.is_list(kind):
-        return pa.list_(_without_times(kind.value_type))
-    return pa.string() if pa.types.is_timestamp(kind) else kind
-
-
-def _float_leaves(array: pa.Array) -> Iterator[pa.Array]:
-    if array.type == pa.float64():
-        yield array
-    elif pa.types.is_list(array.type):
-        yield from _float_leaves(array.flatten())
-    elif pa.types.is_struct(array.type):
-        for child in array.flatten():
-            yield from _float_leaves(child)
-
-
-def _floats_are_exact(floats: Sequence[pa.Array], lines: pa.Array) -> bool:
-    """Arrow rounds long numbers without a word, so those in the text are looked at themselves."""
-    if any(exceeds_floats(leaf, MAX_EXACT_INTEGER - 1) for leaf in floats):
-        return False
-    risky = lines.filter(pc.match_substring_regex(lines, _RISKY_NUMBER))
-    for mark in ":[]}":
-        risky = pc.replace_substring(risky, mark, ",")
-    tokens = pc.ascii_trim_whitespace(pc.split_pattern(risky, ",").flatten())
-    fractions = tokens.filter(matching(tokens, r"-?\d+(\.\d+|(\.\d+)?[eE][-+]?\d+)"))
-    return all_of(survive_as_floats(fractions))
+    block = replace(elements.written, data=elements.as_lines())
+    return Lines(block, refuse, "Each element of the array is one object.")

@@ -124,7 +124,7 @@ def _spell(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _as_strings(raw: pa.Array) -> pa.Array:
+def as_strings(raw: pa.Array) -> pa.Array:
     """Strings as they are, and any other value as its JSON text."""
     if raw.type in (pa.string(), pa.int64(), pa.bool_()):
         return raw.cast(pa.string())
@@ -143,11 +143,11 @@ def convert_raw(
     if raw.type == target and target != pa.binary():
         return raw
     if is_text(target):
-        return _as_strings(raw).cast(target)
+        return as_strings(raw).cast(target)
     if raw.type == pa.int64() and target == pa.float64():
         return raw.cast(target)
     if not pa.types.is_nested(target):
-        return parse(_as_strings(raw), target)
+        return parse(as_strings(raw), target)
     if raw.type == pa.binary():
         return convert_raw(_decoded(raw), target, parse)
     if is_list(target) and pa.types.is_list(raw.type):

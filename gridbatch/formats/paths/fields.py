@@ -82,6 +82,9 @@ def _typed_values(
         texts = pa.array(list(file_by_text), pa.string())
         inferred = type_for(forms_of(texts, spelling))
         values = parse_inferred(texts, inferred, spelling)
+        if len(set(values.to_pylist())) < len(texts):
+            # Such as p=1.1 and p=1.10: different folders must not become one value.
+            inferred, values = pa.string(), texts
         return inferred, dict(zip(file_by_text, values, strict=True))
     typed = {}
     for text, file in file_by_text.items():

@@ -2,63 +2,79 @@
 
 import contextlib
 import fnmatch
+import lzma
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pyarrow import fs
 
-from gridbatch.formats.paths.endings import compression_of
-from gridbatch.formats.paths.locations import (
-    STANDARD_STREAM,
-    STARTED_MARKER,
-    SUCCESS_MARKER,
-    Location,
-)
+from gridbatch.formats.paths import archives
+from gridbatch.formats.paths.compression import decompressed
+from gridbatch.formats.paths.endings import compression_of, format_of
+from gridbatch.formats.paths.entries import Entry, FileChangedError
+from gridbatch.formats.paths.listing import GLOB_CHARACTER, files_below, glob, is_hidden
+from gridbatch.formats.paths.locations import STANDARD_STREAM, Location, printable
+from gridbatch.formats.paths.table_folders import refuse_part_of_table
 from gridbatch.model.errors import InputError, did_you_mean
 from gridbatch.model.ids import new_id
 
-_GLOB_CHARACTER = re.compile(r"[*?\[]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TYPICAL_COMPRESSION_RATIO = 5
+_ZIP = "zip"
+_INSIDE_ZIP = re.compile(r"(.*\.zip)/(.+)", re.IGNORECASE)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
 @dataclass(frozen=True)
 class InputFile:
     location: Location
+    entry: Entry
+    """As it was listed. For a member of a `.zip`, that of the archive."""
     name: str
     """What messages and `file_field` call it."""
-    num_bytes: int
-    modified_ns: int | None
     compression: str | None
+    """Only a file without any can seek."""
     folder_values: tuple[tuple[str, str | None], ...] = ()
     """From the `key=value` folders on the way to it."""
     is_from_pipe: bool = False
+    member: zipfile.ZipInfo | None = None
+
+    @property
+    def num_bytes(self) -> int:
+        return self.member.file_size if self.member else self.entry.num_bytes
 
     @property
     def decoded_bytes(self) -> int:
-        return self.num_bytes * (_TYPICAL_COMPRESSION_RATIO if self.compression else 1)
+        is_exact = self.compression in (None, _ZIP)
+        return self.num_bytes * (1 if is_exact else _TYPICAL_COMPRESSION_RATIO)
+
+    @property
+    def format_name(self) -> str | None:
+        """By its ending, or else by that of its archive, such as `scans.csv.zip`."""
+        outer = self.member and format_of(self.entry.name[: -len(".zip")])
+        return format_of(self.name) or outer or ("csv" if self.is_from_pipe else None)
 
     def open(self) -> pa.NativeFile:
-        """Open it decompressed. Only a file that is not compressed can seek."""
-        info = self.location.info()
-        if info.type == fs.FileType.NotFound:
-            raise InputError(f"{self.name} no longer exists.")
-        # Offsets worked out on other contents would cut records in two. S3's listings give finer
-        # times than its other answers, so there only the size can be compared.
-        if info.size != self.num_bytes or (
-            self.location.s3 is None and info.mtime_ns != self.modified_ns
-        ):
-            raise InputError(f"{self.name} changed while it was being read.")
-        file = self.location.filesystem.open_input_file(self.location.path)
-        return pa.CompressedInputStream(file, self.compression) if self.compression else file
+        """Open it decompressed."""
+        try:
+            if self.member:
+                file = archives.open_member(self.location, self.entry, self.member)
+            else:
+                file = self.location.store.open(self.entry)
+        except FileNotFoundError:
+            raise InputError(f"{self.name} no longer exists.") from None
+        if self.compression is None or self.compression == _ZIP:
+            return file
+        return decompressed(file, self.compression)
 
 
 @contextlib.contextmanager
@@ -66,8 +82,10 @@ def reading(name: str) -> Iterator[None]:
     """Turn a failure of the disk, the network or a decoder into an error that names the file."""
     try:
         yield
-    except (OSError, UnicodeError, pa.ArrowException) as error:
-        raise InputError(f"{name} cannot be read: {error}") from error
+    except FileChangedError as error:
+        raise InputError(f"{name} changed while it was being read.") from error
+    except (OSError, UnicodeError, pa.ArrowException, *_ZIP_ERRORS) as error:
+        raise InputError(f"{printable(name)} cannot be read: {error}") from error
 
 
 def is_pipe(path: str) -> bool:
@@ -76,42 +94,96 @@ def is_pipe(path: str) -> bool:
         return True
     location = Location.of(path)
     with reading(path):
-        return location.s3 is None and location.info().type == fs.FileType.Unknown
+        entry = None if location.s3 else location.find()
+    return entry is not None and entry.kind == "pipe"
 
 
 def find_files(path: str, scratch_dir: Path, compression: str | None) -> list[InputFile]:
     """List the files of one path, folder, glob or pipe, in the order in which they are read."""
+    shown = printable(path)
     with reading(path):
         if path == STANDARD_STREAM:
             return [_spool(sys.stdin.buffer, "standard input", scratch_dir, compression)]
         location = Location.of(path)
-        info = location.info()
-        if info.type == fs.FileType.Unknown:
+        entry = location.find()
+        if entry and entry.kind == "pipe":
             with open(location.path, "rb") as pipe:
-                return [_spool(pipe, path, scratch_dir, compression or compression_of(path))]
+                return [_spool(pipe, shown, scratch_dir, compression or compression_of(path))]
         # A name that exists is taken as it stands, whatever characters are in it.
-        if info.type != fs.FileType.NotFound:
-            root, found = location.path, list(_walk(location, info))
-            problem = "is a folder with no files to read."
-        elif _GLOB_CHARACTER.search(path):
-            root, found = _glob(location)
-            problem = "matches no file."
+        if entry:
+            root, found = location.path, list(files_below(location, entry))
+        elif GLOB_CHARACTER.search(path):
+            root, found = glob(location)
         else:
-            raise InputError(f"{path} does not exist.{_similar_name(location)}")
-    if not found:
-        raise InputError(f"{path} {problem}")
-    unique = {info.path: info for info in found}
+            root, found = "", []
+        if not found and not entry and (inside := _INSIDE_ZIP.fullmatch(path)):
+            return _matching_members(inside[1], inside[2], scratch_dir, compression)
+        if not found:
+            raise InputError(f"{shown} {_absence(location, entry, path)}")
+        if not (entry and entry.kind == "file"):
+            refuse_part_of_table(location.at(root))
     return [
         InputFile(
-            location.at(file_path),
-            str(location.at(file_path)) if location.s3 else os.path.normpath(file_path),
-            unique[file_path].size,
-            unique[file_path].mtime_ns,
-            compression or compression_of(file_path),
-            _folder_values(file_path.removeprefix(root)),
+            location.at(file.path),
+            file,
+            str(location.at(file.path if location.s3 else os.path.normpath(file.path))),
+            compression or compression_of(file.path),
+            _folder_values(file.path.removeprefix(root)),
         )
-        for file_path in sorted(unique, key=lambda name: name.split("/"))
+        for file in sorted(set(found), key=lambda file: file.path.split("/"))
     ]
+
+
+def _absence(location: Location, entry: Entry | None, path: str) -> str:
+    if entry:
+        return "is a folder with no files to read."
+    if GLOB_CHARACTER.search(path):
+        return "matches no file."
+    folder, name = os.path.split(location.path)
+    can_list = location.s3 is None and os.path.isdir(folder)
+    return "does not exist." + (did_you_mean(name, os.listdir(folder)) if can_list else "")
+
+
+def unpacked(file: InputFile) -> list[InputFile]:
+    """The members of a `.zip`, as if it were a folder. Any other file stands for itself."""
+    if file.member or not file.name.lower().endswith(".zip"):
+        return [file]
+    with reading(file.name):
+        members = archives.members(file.location, file.entry)
+    files = [
+        replace(
+            file,
+            name=f"{file.name}/{member.filename}",
+            compression=file.compression or compression_of(member.filename) or _ZIP,
+            folder_values=file.folder_values + _folder_values(member.filename),
+            member=member,
+        )
+        for member in sorted(members, key=lambda member: member.filename.split("/"))
+        if not _is_hidden_member(member.filename)
+    ]
+    if not files:
+        raise InputError(f"{file.name} is an archive with no files to read.")
+    return files
+
+
+def _is_hidden_member(path: str) -> bool:
+    *folders, name = path.split("/")
+    return is_hidden(name, False) or any(is_hidden(f, True) for f in folders if f != ".")
+
+
+def _matching_members(
+    archive_path: str, pattern: str, scratch_dir: Path, compression: str | None
+) -> list[InputFile]:
+    found = [
+        file
+        for archive in find_files(archive_path, scratch_dir, compression)
+        for file in unpacked(archive)
+        if file.member
+        and (file.member.filename == pattern or fnmatch.fnmatchcase(file.member.filename, pattern))
+    ]
+    if not found:
+        raise InputError(printable(f"{archive_path}/{pattern} matches no file."))
+    return found
 
 
 def _spool(pipe: BinaryIO, name: str, scratch_dir: Path, compression: str | None) -> InputFile:
@@ -119,79 +191,18 @@ def _spool(pipe: BinaryIO, name: str, scratch_dir: Path, compression: str | None
     location = Location.of(scratch_dir / new_id())
     with open(location.path, "wb") as copy:
         shutil.copyfileobj(pipe, copy)
-    info = location.info()
-    return InputFile(location, name, info.size, info.mtime_ns, compression, is_from_pipe=True)
-
-
-def _similar_name(location: Location) -> str:
-    folder, name = os.path.split(location.path)
-    can_list = location.s3 is None and os.path.isdir(folder)
-    return did_you_mean(name, os.listdir(folder)) if can_list else ""
-
-
-def _is_hidden(info: fs.FileInfo) -> bool:
-    name: str = info.base_name
-    is_hive_folder = "=" in name and info.type == fs.FileType.Directory
-    return name.startswith((".", "~$")) or (name.startswith("_") and not is_hive_folder)
-
-
-def _children(location: Location, folder: str) -> list[fs.FileInfo]:
-    if location.s3 is None and os.path.islink(folder):
-        above = Path(os.path.normpath(folder)).parents
-        if any(os.path.samefile(folder, parent) for parent in above):
-            raise InputError(f"{folder} links to a folder above it, so files would be read again.")
-    selector = fs.FileSelector(folder or "/", allow_not_found=True)
-    children: list[fs.FileInfo] = location.filesystem.get_file_info(selector)
-    names = {child.base_name for child in children}
-    if STARTED_MARKER in names and SUCCESS_MARKER not in names:
-        raise InputError(
-            f"{location.at(folder)} is an export that has not finished: it has no {SUCCESS_MARKER}."
-        )
-    return children
-
-
-def _walk(location: Location, info: fs.FileInfo) -> Iterator[fs.FileInfo]:
-    if info.type == fs.FileType.Directory:
-        for child in _children(location, info.path):
-            if not _is_hidden(child):
-                yield from _walk(location, child)
-    elif info.type == fs.FileType.File:
-        yield info
-    else:
-        raise InputError(f"{location.at(info.path)} is a broken link, or not a regular file.")
-
-
-def _glob(location: Location) -> tuple[str, list[fs.FileInfo]]:
-    """Return the folder that the pattern starts from, and the files that it matches."""
-    root, *patterns = location.path.split("/")
-    while len(patterns) > 1 and (
-        not _GLOB_CHARACTER.search(patterns[0])
-        or location.at(f"{root}/{patterns[0]}").info().type == fs.FileType.Directory
-    ):
-        root += "/" + patterns.pop(0)
-    return root, list(_matches(location, location.at(root or "/").info(), patterns))
-
-
-def _matches(
-    location: Location, info: fs.FileInfo, patterns: Sequence[str]
-) -> Iterator[fs.FileInfo]:
-    if not patterns:
-        yield from _walk(location, info)
-    elif info.type == fs.FileType.Directory:
-        pattern, *rest = patterns
-        if pattern == "**":
-            yield from _matches(location, info, rest)
-        for child in _children(location, info.path):
-            if _is_hidden(child) and pattern[:1] != child.base_name[0]:
-                continue
-            if fnmatch.fnmatchcase(child.base_name, pattern):
-                yield from _matches(location, child, patterns if pattern == "**" else rest)
+    entry = location.find()
+    assert entry is not None
+    return InputFile(location, entry, name, compression, is_from_pipe=True)
 
 
 def _folder_values(relative_path: str) -> tuple[tuple[str, str | None], ...]:
-    pairs = (folder.partition("=") for folder in relative_path.split("/")[:-1])
+    def text(escaped: str) -> str:
+        return unquote(escaped, errors="backslashreplace")
+
+    pairs = (folder.partition("=") for folder in printable(relative_path).split("/")[:-1])
     return tuple(
-        (unquote(key), None if value in ("", _HIVE_NULL) else unquote(value))
+        (text(key), None if value in ("", _HIVE_NULL) else text(value))
         for key, equals, value in pairs
         if key and equals
     )

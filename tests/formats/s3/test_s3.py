@@ -1,6 +1,8 @@
 """S3, against moto's server on loopback."""
 
 import gzip
+import io
+import zipfile
 
 import psutil
 import pyarrow as pa
@@ -13,6 +15,7 @@ from gridbatch.formats.export.exporting import open_export
 from gridbatch.formats.opening import open_source
 from tests.client.support import column, local_cluster, rows
 from tests.formats.reading import drain, read, read_with_rejects
+from tests.formats.s3.servers import own_credentials
 from tests.formats.samples import EVERY_TYPE, Pairs
 from tests.isolation import isolated
 
@@ -22,14 +25,7 @@ def s3(tmp_path_factory):
     """Another client of the server, which has the one bucket `data`."""
     server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("AWS_PROFILE", "AWS_ENDPOINT_URL_S3", "AWS_SESSION_TOKEN"):
-            patch.delenv(name, raising=False)
-        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-            patch.setenv(name, str(tmp_path_factory.getbasetemp() / "no-such-file"))
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            patch.setenv(name, "testing")
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    with own_credentials(server.get_host_and_port()[1], tmp_path_factory.getbasetemp()):
         client = pytest.importorskip("boto3").client("s3", region_name="us-east-1")
         client.create_bucket(Bucket="data")
         yield client
@@ -129,3 +125,35 @@ class TestS3:
             grid.read("s3://data/none.csv").count()
         with pytest.raises(GridBatchError, match="there is no bucket s3://none"):
             grid.from_records([{"n": 1}]).write("s3://none/a.csv")
+
+    def test_folder_markers_and_double_slashes(self, s3):
+        markers = ["odd", "odd/", "odd_$folder$", "odd/y=1_$folder$", "odd/y=1", "odd/none"]
+        for key in [*markers, "odd/t.csv", "odd/t.csv/"]:
+            s3.put_object(Bucket="data", Key=key)
+        for n, key in enumerate(["odd//a.csv", "odd/t.csv/b.csv", "odd/y=1///c.csv"]):
+            s3.put_object(Bucket="data", Key=key, Body=f"n\n{n}\n")
+        for path, expected in [
+            ("odd", [0, 1, 2]),
+            ("odd/", [0, 1, 2]),
+            ("od*", [0, 1, 2]),
+            ("odd/**/?.csv", [0, 1, 2]),
+            ("odd/a.*", [0]),
+            ("odd//a.csv", [0]),
+            ("odd/t.csv", [1]),
+        ]:
+            assert read(f"s3://data/{path}")["n"].to_pylist() == expected, path
+
+    def test_a_listing_of_several_pages(self, s3, monkeypatch):
+        monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")
+        for n in range(5):
+            s3.put_object(Bucket="data", Key=f"pages/{n} +%é.txt", Body=str(n))
+        assert read("s3://data/pages")["line"].to_pylist() == list("01234")
+
+    def test_an_archive_and_a_delta_table(self, grid, s3):
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+            archive.writestr("a.json", '[{"n": 1}]')
+        for key in ("a.zip", "delta/y=1/a.zip", "delta/_delta_log/0.json"):
+            s3.put_object(Bucket="data", Key=key, Body=content.getvalue())
+        assert rows(grid.read("s3://data/a.zip")) == [{"n": 1}]
+        with pytest.raises(GridBatchError, match="s3://data/delta is a table in the Delta format"):
+            read("s3://data/delta/y=1")

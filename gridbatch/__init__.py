@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from gridbatch.client.table_actions import TableDescription
     from gridbatch.cluster.launch.local import LocalCluster
     from gridbatch.cluster.launch.ray.cluster import RayCluster
+    from gridbatch.expr.constructors import coalesce, greatest, least, literal, when
     from gridbatch.expr.expression import Expression, field
     from gridbatch.model.reports import JobReport
     from gridbatch.udf.records import Record
@@ -70,15 +71,21 @@ __all__ = [
     "UsageError",
     "VersionError",
     "Writer",
+    "coalesce",
     "connect",
     "field",
+    "greatest",
+    "least",
+    "literal",
     "sync",
+    "when",
 ]
 
 _HOMES = {
     **dict.fromkeys(("Grid", "Job", "Table", "Writer"), "client.asynchronous"),
     "connect": "client.connecting",
     **dict.fromkeys(("Expression", "field"), "expr.expression"),
+    **dict.fromkeys(("coalesce", "greatest", "least", "literal", "when"), "expr.constructors"),
     "JobReport": "model.reports",
     "LocalCluster": "cluster.launch.local",
     "RayCluster": "cluster.launch.ray.cluster",

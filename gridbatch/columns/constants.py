@@ -62,6 +62,11 @@ def as_columns(*values: Value) -> list[pa.Array]:
     return [as_column(value, length) for value in values]
 
 
+def map_value(kernel: Callable[[pa.Array], pa.Array], value: Value) -> Value:
+    """Apply a kernel that takes only arrays. A scalar stays one."""
+    return kernel(value) if isinstance(value, pa.Array) else kernel(as_column(value, 1))[0]
+
+
 def _buffers(sort: type, values: Sequence[Any]) -> list[Any]:
     if sort is bool:
         return [np.packbits(np.array(values), bitorder="little")]

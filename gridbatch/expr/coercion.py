@@ -1,17 +1,20 @@
 """Giving constants the type of what they stand beside."""
 
 import functools
+from collections.abc import Sequence
 
 import pyarrow as pa
 
-from gridbatch.columns.constants import Value, as_column
+from gridbatch.columns.constants import Value, map_value
 from gridbatch.columns.kernels.comparison import representable
+from gridbatch.columns.kernels.decimals import to_float
 from gridbatch.columns.keys.kinds import KeyKind, key_kind
 from gridbatch.columns.types.casting import cast_exactly
 from gridbatch.columns.types.widening import widen
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.function import Operands, types_of
 from gridbatch.expr.literals import as_typed
+from gridbatch.model.errors import SchemaError
 
 
 def as_meant(constants: pa.Array, beside: pa.DataType) -> tuple[pa.Array, ...]:
@@ -45,26 +48,35 @@ def _like(literal: Bound, written: str, model: pa.DataType) -> Bound:
 
 
 def mixable(operands: Operands) -> tuple[Operands, pa.DataType]:
-    """Find one type for values that will be mixed. Constants follow the first true column."""
-    model = next((operand.type for operand in operands if operand.constant is None), None)
-    if model is not None:
-        kind = key_kind(model)
-        is_flat = kind not in (None, KeyKind.NULL)
-        operands = tuple(
-            like(o, model) if is_flat and key_kind(o.type) == kind else beside(o, model)
-            for o in operands
-        )
-    types = list(dict.fromkeys(types_of(operands)))
-    name = " or ".join(map(str, operands)) if len(types) > 1 else ""
-    return operands, functools.reduce(functools.partial(widen, name), types)
+    """Find one type for values that will be mixed. Constants follow the true columns."""
+    model = _common_type([operand.type for operand in operands if operand.constant is None])
+    kind = key_kind(model)
+    is_flat = kind not in (None, KeyKind.NULL)
+    operands = tuple(
+        like(o, model) if is_flat and key_kind(o.type) == kind else beside(o, model)
+        for o in operands
+    )
+    return operands, _common_type(types_of(operands))
+
+
+def _common_type(types: Sequence[pa.DataType]) -> pa.DataType:
+    if any(map(pa.types.is_floating, types)):
+        # As in arithmetic.
+        types = [pa.float64() if pa.types.is_decimal(t) else t for t in types]
+    try:
+        return functools.reduce(functools.partial(widen, ""), types, pa.null())
+    except SchemaError:
+        names = " and ".join(dict.fromkeys(str(t) for t in types if t != pa.null()))
+        raise TypeError(f"no type holds values of {names}; .cast() converts one") from None
 
 
 def widened(value: Value, operand: Bound, common: pa.DataType) -> Value:
     """Give an operand's value the type that `mixable` found, unless that would change it."""
     if value.type == common:
         return value
-    result = cast_exactly(as_column(value, 1), common, str(operand))
-    return result if isinstance(value, pa.Array) else result[0]
+    if pa.types.is_decimal(value.type) and pa.types.is_floating(common):
+        return map_value(to_float, value)
+    return map_value(lambda values: cast_exactly(values, common, str(operand)), value)
 
 
 def widening_can_fail(operands: Operands, common: pa.DataType) -> bool:

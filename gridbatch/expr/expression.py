@@ -14,6 +14,7 @@ from gridbatch.columns.kernels.comparison import COMPARISONS
 from gridbatch.columns.types.schemas import normalize_schema, parse_type
 from gridbatch.expr.function import function_named
 from gridbatch.expr.literals import literal_array, literal_arrays
+from gridbatch.expr.namespaces import TextMethods, TimeMethods
 from gridbatch.expr.spelling import Text, spell
 from gridbatch.expr.trees import bottom_up, flatten, reduce_tree, unflatten
 from gridbatch.model.errors import UsageError, did_you_mean
@@ -113,8 +114,36 @@ class Expression:
 
     def cast(self, type: str | pa.DataType) -> "Expression":
         """Convert to a pyarrow type, or one given by name. A value that misfits is an error."""
-        (stored,) = normalize_schema(pa.schema([("cast", parse_type(type))])).types
-        return Expression("cast", (self,), stored)
+        return Expression("cast", (self,), stored_type(type))
+
+    def try_cast(self, type: str | pa.DataType) -> "Expression":
+        """As `cast`, but null where the value does not fit."""
+        return Expression("try_cast", (self,), stored_type(type))
+
+    def between(self, low: object, high: object) -> "Expression":
+        """Both ends count."""
+        return (self >= low) & (self <= high)
+
+    def same_as(self, other: object) -> "Expression":
+        """Equality in which null equals null, and NaN equals NaN. Never null."""
+        return apply("same_as", self, other)
+
+    def round(self, places: int = 0) -> "Expression":
+        """Halves round away from zero. Negative places round to tens, hundreds and so on."""
+        return apply("round", self, places)
+
+    def __round__(self, places: int = 0) -> "Expression":
+        return self.round(places)
+
+    def floor(self) -> "Expression":
+        return apply("floor", self)
+
+    def ceil(self) -> "Expression":
+        return apply("ceil", self)
+
+    def get(self, key: object) -> "Expression":
+        """A struct's field, a map's value, or a list's item from 0. Null where there is none."""
+        return apply("get", self, key)
 
     def call(self, name: str, /, *arguments: object, **options: object) -> "Expression":
         """Apply `pyarrow.compute.<name>(self, *arguments, **options)`."""
@@ -162,6 +191,19 @@ class Expression:
     def __reduce__(self) -> tuple[Any, ...]:
         return unflatten, (Expression, flatten(self, lambda node: (node.operator, node.detail)))
 
+    def _apply(self, function: str, *arguments: object) -> "Expression":
+        return apply(function, self, *arguments)
+
+    @property
+    def dt(self) -> TimeMethods:
+        """The methods of dates and timestamps."""
+        return TimeMethods(self._apply)
+
+    @property
+    def str(self) -> TextMethods:  # Last, since it hides the class `str` from what follows.
+        """The methods of text."""
+        return TextMethods(self._apply)
+
 
 def field(name: str) -> Expression:
     """Start an expression with the value of one field."""
@@ -175,6 +217,15 @@ def as_expression(value: object) -> Expression:
     if isinstance(value, Expression):
         return value
     return Expression("literal", detail=literal_array(value))
+
+
+def apply(function: str, *operands: object) -> Expression:
+    """Apply any function of the table, also one that has no method."""
+    return Expression(function, tuple(map(as_expression, operands)))
+
+
+def stored_type(name_or_type: object) -> pa.DataType:
+    return normalize_schema(pa.schema([("value", parse_type(name_or_type))])).types[0]
 
 
 def _binary(operator: str, left: object, right: object) -> Expression:

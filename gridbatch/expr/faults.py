@@ -34,7 +34,8 @@ def cannot_compute(
         text = f"... {text[-_MAX_CHARACTERS_SHOWN:]}"
     types = {n.detail: n.type for o in operands for n in bottom_up(o) if n.function == "field"}
     fields = [f"{name!r} is {type}" for name, type in types.items()][-_MAX_FIELDS_SHOWN:]
+    cause = str(error).rstrip(".")
     return SchemaError(
-        f"{operator}: cannot compute {text}: {str(error).rstrip('.')}."
+        f"{operator}: cannot compute {text}: {cause}{'' if cause.endswith('?') else '.'}"
         + (f" Field {', '.join(fields)}." if fields else "")
     )

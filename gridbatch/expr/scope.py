@@ -10,13 +10,17 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.buffers import as_arrow, as_flags
-from gridbatch.columns.constants import Value, as_column
+from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers
+from gridbatch.columns.constants import Value, as_column, scalar
 from gridbatch.columns.encodings import cheaper_type, decoded
+from gridbatch.columns.types.widening import is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.faults import cannot_compute
 from gridbatch.expr.function import FAULTS
 from gridbatch.model.errors import SchemaError
+
+_MAX_NARROWED_SHARE = 0.2
+_MAX_CHEAP_NODES = 8
 
 
 def repeated_among(roots: Iterable[Bound]) -> frozenset[Bound]:
@@ -35,10 +39,19 @@ def repeated_among(roots: Iterable[Bound]) -> frozenset[Bound]:
 
 
 class BatchScope:
-    def __init__(self, batch: pa.RecordBatch, repeated: frozenset[Bound], operator: str) -> None:
+    def __init__(
+        self,
+        batch: pa.RecordBatch,
+        repeated: frozenset[Bound],
+        operator: str,
+        *,
+        may_speculate: bool = True,
+    ) -> None:
+        """To speculate is to compute a guarded operand for all records, in case none fails."""
         self._batch = batch
         self._repeated = repeated
         self._operator = operator
+        self._may_speculate = may_speculate
         self._known: dict[Bound, Value] = {}
 
     def column(self, node: Bound) -> pa.Array:
@@ -55,14 +68,36 @@ class BatchScope:
 
     def where(self, is_needed: pa.BooleanArray, operand: Bound) -> Value:
         """Compute so that only the needed records can fail, which lets a test guard a division."""
-        with contextlib.suppress(SchemaError):
+        count = is_needed.true_count
+        if count == len(self._batch) or not operand.operands:
             return _logical(self._value(operand), operand)
-        needed = self._batch.select(sorted(operand.fields)).filter(is_needed)
-        if not operand.fields:
-            needed = self._batch[: is_needed.true_count]
-        values = BatchScope(needed, self._repeated, self._operator).column(operand)
+        if not count:
+            return scalar(None, operand.type)
+        may_speculate = self._may_speculate
+        if may_speculate and not self._is_worth_narrowing(operand, count):
+            with contextlib.suppress(SchemaError):
+                return _logical(self._value(operand), operand)
+            # Otherwise each level of nested guards would double the work.
+            may_speculate = False
         flags = as_flags(is_needed)
-        return values.take(as_arrow(np.cumsum(flags) - 1, ~flags))
+        rows = np.flatnonzero(flags)
+        fields = sorted(operand.fields)
+        needed = self._batch.select(fields).take(as_arrow(rows)) if fields else self._batch[:count]
+        scope = BatchScope(needed, self._repeated, self._operator, may_speculate=may_speculate)
+        values = scope.column(operand)
+        if values.type == pa.bool_() and not values.null_count:
+            flags[rows] = as_flags(values)
+            return as_arrow(flags)
+        places = np.zeros(len(flags), np.int64)
+        places[rows] = np.arange(count)
+        return values.take(as_arrow(places, ~flags))
+
+    def _is_worth_narrowing(self, operand: Bound, num_needed: int) -> bool:
+        """Picking records costs more than a few steps on numbers, but less than one on text."""
+        if operand in self._known or num_needed > len(self._batch) * _MAX_NARROWED_SHARE:
+            return False
+        types = (self._batch.column(name).type for name in operand.fields)
+        return operand.size > _MAX_CHEAP_NODES or any(map(is_text, types))
 
     def _value(self, root: Bound) -> Value:
         if not len(self._batch) and root.field_name is None:
@@ -133,4 +168,10 @@ def _on_dictionary(node: Bound, values: list[Value]) -> pa.Array | None:
 
 
 def _logical(value: Value, node: Bound) -> Value:
-    return value if isinstance(value, pa.Scalar) else decoded(value, node.type)
+    if isinstance(value, pa.Scalar):
+        return value
+    is_coded_test = isinstance(value, pa.DictionaryArray) and node.type == pa.bool_()
+    if is_coded_test and not (value.null_count or value.dictionary.null_count):
+        # NumPy looks flags up in less than half of Arrow's time.
+        return as_arrow(as_flags(value.dictionary).take(as_numbers(value.indices)))
+    return decoded(value, node.type)

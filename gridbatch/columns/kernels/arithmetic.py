@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags
-from gridbatch.columns.constants import scalar
-from gridbatch.columns.kernels import decimals
+from gridbatch.columns.constants import Value, as_columns, map_value, scalar
+from gridbatch.columns.kernels import decimals, short_decimals
+from gridbatch.columns.kernels.comparison import compare
 from gridbatch.columns.keys.kinds import KeyKind, key_kind
+from gridbatch.columns.types.widening import is_number
 
 _KERNELS = {
     "+": pc.add_checked,
@@ -23,13 +25,10 @@ _KERNELS = {
 }
 
 
-def calculate(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
-    """Apply one of `+ - * / // % **`."""
+def calculate(operator: str, left: Value, right: Value) -> pa.Array:
+    """Apply one of `+ - * / // % **`, where at least one side is a column."""
     types = (left.type, right.type)
-    kinds = set(map(key_kind, types))
-    if KeyKind.NULL in kinds:
-        return pa.nulls(len(left))
-    if kinds != {KeyKind.NUMBER}:
+    if not all(map(is_number, types)):
         return _calculate_other(operator, left, right)
     if any(map(pa.types.is_floating, types)):
         return _calculate_floats(operator, left, right)
@@ -39,19 +38,27 @@ def calculate(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
                 "a decimal power is exact only with a constant whole exponent, 0 or more;"
                 " otherwise use .cast('float64') first"
             )
-        return decimals.calculate(operator, left, right)
+        return decimals.calculate(operator, *as_columns(left, right))
     if operator == "/":
         return _calculate_floats(operator, left, right)
     if pa.uint64() in types and operator != "**":
-        return decimals.calculate(operator, left, right)
-    left, right = left.cast(pa.int64()), right.cast(pa.int64())
+        return decimals.calculate(operator, *as_columns(left, right))
+    left, right = (x if x.type == pa.int64() else x.cast(pa.int64()) for x in (left, right))
     return _KERNELS.get(operator, functools.partial(_floor_divide, operator))(left, right)
+
+
+def calculate_decimals(operator: str, left: Value, right: Value, gives: pa.DataType) -> pa.Array:
+    """Any operand, and the result, may be a decimal64 that stands for a wider decimal."""
+    result = short_decimals.calculate(operator, left, right, gives)
+    if result is None:
+        return decimals.calculate(operator, *as_columns(left, right), gives)
+    return result
 
 
 def raise_to(base: pa.Array, exponent: int) -> pa.Array:
     """Raise a decimal to a power of 0 or more, or an integer to a negative one."""
     if exponent < 0:
-        return _calculate_floats("**", base, pa.repeat(scalar(exponent), len(base)))
+        return _calculate_floats("**", base, scalar(exponent))
     return _decimal_power(base, exponent)
 
 
@@ -74,7 +81,7 @@ def change_sign(operator: str, values: pa.Array) -> pa.Array:
     return pc.call_function(f"{operator}_checked", [values])
 
 
-def refuse_new_infinity(result: pa.Array, *operands: pa.Array) -> pa.Array:
+def refuse_new_infinity(result: pa.Array, *operands: Value) -> pa.Array:
     """Return `result`, unless finite operands gave infinity or NaN in some row."""
     is_fine = pc.is_finite(result)
     if is_fine.false_count:
@@ -87,8 +94,8 @@ def refuse_new_infinity(result: pa.Array, *operands: pa.Array) -> pa.Array:
     return result
 
 
-def _calculate_floats(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
-    left, right = decimals.to_float(left), decimals.to_float(right)
+def _calculate_floats(operator: str, left: Value, right: Value) -> pa.Array:
+    left, right = (map_value(decimals.to_float, side) for side in (left, right))
     if operator == "**":
         is_negative = pc.and_(pc.less(right, scalar(0.0)), pc.is_finite(right))
         if pc.and_(pc.equal(left, scalar(0.0)), is_negative).true_count:
@@ -97,8 +104,15 @@ def _calculate_floats(operator: str, left: pa.Array, right: pa.Array) -> pa.Arra
     return refuse_new_infinity(kernel(left, right), left, right)
 
 
-def _floor_divide(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
+def _floor_divide(operator: str, left: Value, right: Value) -> pa.Array:
     """Apply `//` or `%` with NumPy, which rounds as Python does."""
+    if isinstance(right, pa.Int64Scalar) and right.is_valid and (divisor := right.as_py()) > 0:
+        # NumPy's `//` by one integer is a multiplication, but its `%` is not.
+        dividends = as_numbers(left)
+        result = dividends // divisor
+        result = result if operator == "//" else dividends - result * divisor
+        return as_arrow(result, null_flags(left) if left.null_count else None)
+    left, right = as_columns(left, right)
     nulls = null_flags(left) | null_flags(right)
     dividends = as_numbers(left)
     divisors = np.where(nulls, 1, as_numbers(right))
@@ -112,6 +126,24 @@ def _floor_divide(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
     return as_arrow(result, nulls)
 
 
+def divide_towards_zero(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
+    """Apply `//` or `%` as SQL does: the remainder has the sign of the dividend."""
+    floored = calculate(operator, left, right)
+    rest = floored if operator == "%" else calculate("%", left, right)
+    is_exact = compare("==", rest, scalar(0))
+    is_same = pc.or_(is_exact, pc.equal(*(compare("<", x, scalar(0)) for x in (left, right))))
+    if not is_same.false_count:
+        return floored
+    if pa.types.is_floating(floored.type) and operator == "%":
+        # Taking the divisor off again would round.
+        with np.errstate(all="ignore"):
+            rests = np.fmod(*(as_numbers(decimals.to_float(x)) for x in (left, right)))
+        return as_arrow(rests, null_flags(floored))
+    only_others = pc.if_else(is_same, scalar(None, floored.type), floored)
+    moved = calculate("-", only_others, right if operator == "%" else scalar(-1))
+    return pc.coalesce(moved.cast(floored.type), floored)
+
+
 def _decimal_power(base: pa.Array, exponent: int) -> pa.Array:
     if exponent == 0:
         return pc.if_else(base.is_valid(), *(scalar(n, pa.decimal128(1, 0)) for n in (1, None)))
@@ -122,7 +154,7 @@ def _decimal_power(base: pa.Array, exponent: int) -> pa.Array:
     return decimals.calculate("*", square, base) if exponent % 2 else square
 
 
-def _calculate_other(operator: str, left: pa.Array, right: pa.Array) -> pa.Array:
+def _calculate_other(operator: str, left: Value, right: Value) -> pa.Array:
     kinds = [key_kind(left.type), key_kind(right.type)]
     if operator == "+" and kinds == [KeyKind.TEXT, KeyKind.TEXT]:
         text = pa.string() if left.type == right.type == pa.string() else pa.large_string()

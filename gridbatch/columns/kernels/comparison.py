@@ -1,16 +1,21 @@
 """Exact comparison of columns whose types differ. Arrow's own would round one side first."""
 
+import functools
+import itertools
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers
+from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_flags, as_numbers, null_flags
 from gridbatch.columns.constants import Value, as_columns, scalar
-from gridbatch.columns.kernels import decimals
+from gridbatch.columns.encodings import cheaper_type
+from gridbatch.columns.kernels import decimals, short_decimals, zones
 from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage, tick_nanoseconds
 from gridbatch.columns.keys.sort_keys import orderable
+from gridbatch.columns.nesting import split_lists
+from gridbatch.columns.types.widening import is_list
 
 COMPARISONS = {
     "==": pc.equal,
@@ -21,10 +26,16 @@ COMPARISONS = {
     ">=": pc.greater_equal,
 }
 _FEW_CONSTANTS = 16
+_MAX_COMPARED_IN_TURN = 8
+_TABLE_BYTES_PER_RECORD = 64
 _TIMESTAMPS = (KeyKind.NAIVE_TIMESTAMP, KeyKind.ZONED_TIMESTAMP)
 
 
 def compare(operator: str, left: Value, right: Value) -> pa.Array:
+    """Null where either side is. At least one is a column."""
+    has_decimal = pa.types.is_decimal(left.type) or pa.types.is_decimal(right.type)
+    if has_decimal and (result := short_decimals.compare(operator, left, right)) is not None:
+        return result
     if left.type == right.type and _is_compared_as_it_is(left.type):
         return COMPARISONS[operator](left, right)
     left, right = as_columns(left, right)
@@ -39,6 +50,36 @@ def compare(operator: str, left: Value, right: Value) -> pa.Array:
     return COMPARISONS[operator](left, right)
 
 
+def are_same(left: pa.Array, right: pa.Array) -> Flags:
+    """Equality in which null equals null and NaN equals NaN, for nested values too."""
+    left_nulls, right_nulls = null_flags(left), null_flags(right)
+    if pa.null() in (left.type, right.type):
+        return left_nulls & right_nulls
+    same = _are_same_if_present(storage(left), storage(right))
+    return np.where(left_nulls | right_nulls, left_nulls & right_nulls, same)
+
+
+def _are_same_if_present(left: pa.Array, right: pa.Array) -> Flags:
+    types = (left.type, right.type)
+    if all(map(pa.types.is_struct, types)) and set(types[0].names) == set(types[1].names):
+        others = dict(zip(right.type.names, right.flatten(), strict=True))
+        pairs = zip(left.flatten(), map(others.get, left.type.names), strict=True)
+        return functools.reduce(np.logical_and, itertools.starmap(are_same, pairs))
+    if all(map(is_list, types)) or all(map(pa.types.is_map, types)):
+        (lengths, items), (other_lengths, other_items) = split_lists(left), split_lists(right)
+        same: Flags = lengths == other_lengths
+        items_same = are_same(
+            items.filter(as_arrow(np.repeat(same, lengths))),
+            other_items.filter(as_arrow(np.repeat(same, other_lengths))),
+        )
+        same[np.repeat(np.flatnonzero(same), lengths[same])[~items_same]] = False
+        return same
+    same = as_flags(compare("==", left, right))
+    if all(map(pa.types.is_floating, types)):
+        return same | (np.isnan(as_numbers(left)) & np.isnan(as_numbers(right)))
+    return same
+
+
 def _is_compared_as_it_is(data_type: pa.DataType) -> bool:
     is_plain = not isinstance(data_type, pa.BaseExtensionType) and data_type != pa.float16()
     return is_plain and key_kind(data_type) not in (None, KeyKind.NULL)
@@ -51,7 +92,7 @@ def comparable(values: pa.Array, other: pa.DataType) -> pa.Array:
     if mine is None or theirs is None:
         raise TypeError(f"values of type {other if mine else values.type} cannot be compared")
     if (mine, theirs) == (KeyKind.ZONED_TIMESTAMP, KeyKind.DATE):
-        return pc.local_timestamp(values)
+        return zones.wall_clock(values)
     if mine != theirs and {mine, theirs}.difference(_TIMESTAMPS) != {KeyKind.DATE}:
         raise TypeError(
             f"{mine.value} cannot be compared with {theirs.value}; .cast() converts a field"
@@ -88,14 +129,35 @@ def representable(constants: pa.Array, data_type: pa.DataType) -> pa.Array:
 
 
 def is_among(values: pa.Array, wanted: pa.Array) -> pa.Array:
-    """Look values up among constants of their own type, which are sorted and hold no NaN."""
+    """Look values up among constants of their own type, which are sorted and hold no NaN.
+
+    The result for a null is arbitrary.
+    """
+    if pa.types.is_decimal(values.type):
+        short = cheaper_type(wanted.type)
+        values, wanted = values.cast(short, safe=False), wanted.cast(short, safe=False)
     values, wanted = orderable(values), orderable(wanted)
+    if pa.types.is_signed_integer(values.type) and len(wanted):
+        numbers, constants = as_numbers(values), as_numbers(wanted)
+        if len(wanted) <= _MAX_COMPARED_IN_TURN:
+            return as_arrow(functools.reduce(np.logical_or, (numbers == n for n in constants)))
+        if int(constants[-1]) - int(constants[0]) < _TABLE_BYTES_PER_RECORD * len(values):
+            return as_arrow(_look_up(numbers, constants))
     is_searchable = not pa.types.is_decimal(values.type)
     if len(wanted) <= max(len(values) // 4, _FEW_CONSTANTS) or not is_searchable:
         return pc.is_in(values, wanted)
     # is_in would build its hash table afresh for every batch.
     places = as_numbers(pc.search_sorted(wanted, values)).clip(0, len(wanted) - 1)
     return pc.equal(values, wanted.take(as_arrow(places)))
+
+
+def _look_up(numbers: Numbers, constants: Numbers) -> Flags:
+    lowest = np.int64(constants[0])
+    table = np.zeros(constants[-1] - lowest + 2, np.bool_)
+    table[constants - lowest] = True
+    # Unsigned, a number below the lowest is past the end too, where the one spare flag is false.
+    places = np.minimum((numbers - lowest).view(np.uint64), len(table) - 1)
+    return table.take(places.view(np.int64))
 
 
 def _align_numbers(left: pa.Array, right: pa.Array) -> tuple[pa.Array, pa.Array]:

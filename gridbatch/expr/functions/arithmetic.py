@@ -4,7 +4,16 @@ import functools
 
 import pyarrow as pa
 
-from gridbatch.columns.kernels.arithmetic import add_days, calculate, change_sign, raise_to
+from gridbatch.columns.constants import Value, as_columns
+from gridbatch.columns.encodings import decoded
+from gridbatch.columns.kernels.arithmetic import (
+    add_days,
+    calculate,
+    calculate_decimals,
+    change_sign,
+    divide_towards_zero,
+    raise_to,
+)
 from gridbatch.columns.keys.kinds import DAY_NANOSECONDS
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import beside
@@ -49,10 +58,22 @@ def _has_value(operand: Bound) -> bool:
     return operand.constant is not None and operand.constant.is_valid
 
 
-def _calculate(node: Bound, left: pa.Array, right: pa.Array) -> pa.Array:
-    if node.detail is None:
-        return calculate(node.function, left, right)
-    return (raise_to if node.function == "**" else add_days)(left, node.detail)
+def _calculate(node: Bound, left: Value, right: Value) -> pa.Array:
+    if node.detail is not None:
+        column = decoded(as_columns(left, right)[0], node.operands[0].type)
+        return (raise_to if node.function == "**" else add_days)(column, node.detail)
+    if pa.types.is_decimal(node.type):
+        return calculate_decimals(node.function, left, right, node.type)
+    return calculate(node.function, left, right)
+
+
+def _towards_zero(name: str, symbol: str) -> Function:
+    return Function(
+        name,
+        called(name),
+        functools.partial(_of_operator, symbol),
+        lambda node, left, right: divide_towards_zero(symbol, left, right),
+    )
 
 
 def _operator_can_fail(node: Bound) -> bool:
@@ -87,9 +108,20 @@ def _sign_change(name: str) -> Function:
 
 FUNCTIONS = (
     *(
-        Function(s, infix(s), functools.partial(_of_operator, s), _calculate, _operator_can_fail)
-        for s in ("+", "-", "*", "/", "//", "%", "**")
+        Function(
+            symbol,
+            infix(symbol),
+            functools.partial(_of_operator, symbol),
+            _calculate,
+            _operator_can_fail,
+            takes_scalars=True,
+            takes_short_decimals=True,
+        )
+        for symbol in ("+", "-", "*", "/", "//", "%", "**")
     ),
     _sign_change("negate"),
     _sign_change("abs"),
+    # For SQL.
+    _towards_zero("quotient", "//"),
+    _towards_zero("remainder", "%"),
 )

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.constants import Value, as_columns
-from gridbatch.columns.kernels.substrings import match_substring
+from gridbatch.columns.kernels.substrings import contains
+from gridbatch.columns.types.widening import is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import mixable, widened
 from gridbatch.expr.expression import Call
@@ -16,7 +17,7 @@ from gridbatch.expr.spelling import Text, method
 
 _MIXING = frozenset({"coalesce", "min_element_wise", "max_element_wise"})
 _NEVER_FAILING = frozenset(
-    {"starts_with", "ends_with", "match_substring", "match_like", "match_substring_regex"}
+    {"starts_with", "ends_with", "match_substring", "match_like"}
     | {"is_nan", "is_finite", "is_inf", "utf8_length", "binary_length"}
 )
 
@@ -51,8 +52,12 @@ def _call(node: Bound, *values: Value) -> pa.Array:
 
 
 def _run(call: Call, arguments: list[Value]) -> pa.Array:
-    function = match_substring if call.name == "match_substring" else getattr(pc, call.name)
-    return function(*arguments, *call.settings, **call.options)
+    is_plain_search = call.name == "match_substring" and not call.options.keys() - {"pattern"}
+    if is_plain_search and is_text(arguments[0].type):
+        (piece,) = (*call.settings, *call.options.values())
+        if isinstance(piece, str):
+            return contains(arguments[0], piece)
+    return getattr(pc, call.name)(*arguments, *call.settings, **call.options)
 
 
 def _show_call(call: Call) -> str:

@@ -1,16 +1,17 @@
-"""Functions that pick one of their operands for each record. One that is not picked never fails."""
+"""Functions that pick one of their operands for each record."""
 
 from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.constants import scalar
+from gridbatch.columns.constants import as_column, scalar
+from gridbatch.columns.kernels.comparison import compare
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import mixable, widened, widening_can_fail
 from gridbatch.expr.faults import check_condition
-from gridbatch.expr.function import Function, Operands, Scope, Typing
-from gridbatch.expr.spelling import Spelling, Text, called, method
+from gridbatch.expr.function import Function, Operands, Scope, Typing, probed_type
+from gridbatch.expr.spelling import Text, called, method
 
 _FALSE = scalar(False)
 
@@ -66,8 +67,8 @@ def _of_when(operands: Operands, detail: None) -> Typing:
 
 def _when(node: Bound, scope: Scope, first: pa.Array) -> pa.Array:
     operands = node.operands
-    result = pa.nulls(len(first), node.type)
-    is_open = result.is_null()
+    result = None
+    is_open = pa.nulls(len(first)).is_null()
     for place in range(0, len(operands), 2):
         is_taken = is_open
         if place + 1 < len(operands):
@@ -75,11 +76,14 @@ def _when(node: Bound, scope: Scope, first: pa.Array) -> pa.Array:
             is_taken = pc.and_(is_open, pc.coalesce(test, _FALSE))
         if is_taken.true_count:
             value = operands[min(place + 1, len(operands) - 1)]
-            result = pc.if_else(is_taken, _branch(scope, is_taken, value, node.type), result)
+            chosen = _branch(scope, is_taken, value, node.type)
             is_open = pc.and_not(is_open, is_taken)
+            # The first value may stand for the open records too, until a later one is theirs.
+            result = chosen if result is None else pc.if_else(is_taken, chosen, result)
             if not is_open.true_count:
-                break
-    return result
+                return as_column(result, len(first))
+    nothing = scalar(None, node.type)
+    return pc.if_else(is_open, nothing, nothing if result is None else result)
 
 
 def _spell_when(operands: Sequence[Text], detail: str) -> Text:
@@ -88,20 +92,37 @@ def _spell_when(operands: Sequence[Text], detail: str) -> Text:
     return Text(".".join(calls + [f"otherwise({texts[-1]})"] * (len(texts) % 2)))
 
 
-def _first_present(name: str, spelling: Spelling) -> Function:
-    return Function(
-        name,
-        spelling,
-        _of_values,
-        _coalesce,
-        lambda node: widening_can_fail(node.operands, node.type),
-        guards=True,
-    )
+def _of_extreme(operands: Operands, detail: None) -> Typing:
+    operands, common = mixable(operands)
+    probed_type(compare, (common, common), ("<",))
+    return operands, common, None
+
+
+def _extreme(node: Bound, *columns: pa.Array) -> pa.Array:
+    """Nulls are skipped, and NaN is greater than every number."""
+    best, *others = (widened(*pair, node.type) for pair in zip(columns, node.operands, strict=True))
+    for other in others:
+        low, high = (other, best) if node.function == "least" else (best, other)
+        is_better = compare("<", low, high)
+        if pa.types.is_floating(node.type):
+            is_better = pc.or_(is_better, compare("!=", high, high))
+        best = pc.if_else(pc.coalesce(is_better, best.is_null()), other, best)
+    return best
+
+
+def _any_widening_can_fail(node: Bound) -> bool:
+    return widening_can_fail(node.operands, node.type)
 
 
 FUNCTIONS = (
-    _first_present("fill_null", method("fill_null")),
-    _first_present("coalesce", called("coalesce")),
+    *(
+        Function(name, spelled(name), _of_values, _coalesce, _any_widening_can_fail, guards=True)
+        for name, spelled in (("fill_null", method), ("coalesce", called))
+    ),
+    *(
+        Function(name, called(name), _of_extreme, _extreme, _any_widening_can_fail, is_strict=False)
+        for name in ("least", "greatest")
+    ),
     Function(
         "if_else",
         method("call", "'if_else'"),

@@ -5,19 +5,26 @@ import functools
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.constants import Value
-from gridbatch.columns.kernels.comparison import COMPARISONS, comparable, compare, is_among
+from gridbatch.columns.buffers import as_arrow, as_flags
+from gridbatch.columns.constants import Value, scalar
+from gridbatch.columns.kernels.comparison import (
+    COMPARISONS,
+    are_same,
+    comparable,
+    compare,
+    is_among,
+)
 from gridbatch.columns.keys.sort_keys import orderable
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import held_by, like
 from gridbatch.expr.function import Function, Operands, Typing, never, probed_type, types_of
-from gridbatch.expr.spelling import infix, method, show_constant
+from gridbatch.expr.spelling import called, infix, method, show_constant
 
 Wanted = tuple[tuple[pa.DataType, pa.Array], ...]
 """Sorted constants in the type that they are compared in, each with a type they were given in."""
 
 
-def of_comparison(operands: Operands, detail: None) -> Typing:
+def _of_comparison(operands: Operands, detail: None) -> Typing:
     left, right = operands
     if pa.null() not in types_of(operands):
         probed_type(compare, types_of(operands), ("==",))
@@ -46,6 +53,26 @@ def _comparison_can_fail(node: Bound) -> bool:
     """Two numbers may have no common decimal type."""
     left, right = types_of(node.operands)
     return left != right and any(map(pa.types.is_decimal256, (left, right)))
+
+
+def _of_same_as(operands: Operands, detail: None) -> Typing:
+    if not any(map(pa.types.is_nested, types_of(operands))):
+        return _of_comparison(operands, None)
+    return operands, probed_type(_same_as, types_of(operands)), None
+
+
+def _same_as(left: pa.Array, right: pa.Array) -> pa.Array:
+    return as_arrow(are_same(left, right))
+
+
+def _of_nullif(operands: Operands, detail: None) -> Typing:
+    (_, other), _, _ = _of_comparison(operands, None)
+    return (operands[0], other), operands[0].type, None
+
+
+def _nullif(node: Bound, values: pa.Array, others: pa.Array) -> pa.Array:
+    is_equal = as_arrow(as_flags(compare("==", values, others)))
+    return pc.if_else(is_equal, scalar(None, node.type), values)
 
 
 def _of_isin(operands: Operands, arrays: tuple[pa.Array, ...]) -> Typing:
@@ -81,8 +108,30 @@ def _show_list(arrays: tuple[pa.Array, ...]) -> str:
 
 FUNCTIONS = (
     *(
-        Function(s, infix(s), of_comparison, _compare, _comparison_can_fail, takes_scalars=True)
-        for s in COMPARISONS
+        Function(
+            symbol,
+            infix(symbol),
+            _of_comparison,
+            _compare,
+            _comparison_can_fail,
+            takes_scalars=True,
+            takes_short_decimals=True,
+        )
+        for symbol in COMPARISONS
     ),
-    Function("isin", method("isin"), _of_isin, _is_in, never, show=_show_list),
+    Function(
+        "isin", method("isin"), _of_isin, _is_in, never, show=_show_list, takes_short_decimals=True
+    ),
+    Function(
+        "same_as",
+        method("same_as"),
+        _of_same_as,
+        lambda node, left, right: _same_as(left, right),
+        _comparison_can_fail,
+        is_strict=False,
+    ),
+    # For SQL.
+    Function(
+        "nullif", called("nullif"), _of_nullif, _nullif, _comparison_can_fail, is_strict=False
+    ),
 )

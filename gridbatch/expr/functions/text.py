@@ -1,0 +1,108 @@
+"""Functions of text that take no pattern. Positions count characters."""
+
+import functools
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridbatch.columns.constants import scalar
+from gridbatch.columns.kernels.substrings import contains, text_bytes
+from gridbatch.expr.bound import Bound
+from gridbatch.expr.function import Function, Operands, Typing, probed_type
+from gridbatch.expr.functions.casts import cast
+from gridbatch.expr.plain import INTEGER, TEXT, Takes, plain
+from gridbatch.expr.spelling import called
+
+_LONGEST = 2**31 - 1
+
+
+def is_ascii(texts: pa.Array) -> bool:
+    """Then a character is a byte, and kernels are up to ten times as fast."""
+    return not len(texts) or bool(text_bytes(texts)[0].max(initial=0) < 128)
+
+
+def lower(texts: pa.Array) -> pa.Array:
+    return pc.ascii_lower(texts) if is_ascii(texts) else pc.utf8_lower(texts)
+
+
+def _upper(texts: pa.Array) -> pa.Array:
+    return pc.ascii_upper(texts) if is_ascii(texts) else pc.utf8_upper(texts)
+
+
+def _length(texts: pa.Array) -> pa.Array:
+    return pc.binary_length(texts) if is_ascii(texts) else pc.utf8_length(texts)
+
+
+def _strip(name: str, texts: pa.Array, characters: str | None = None) -> pa.Array:
+    if characters is None:
+        return getattr(pc, f"utf8_{name}_whitespace")(texts)
+    return getattr(pc, f"utf8_{name}")(texts, characters)
+
+
+def _replace(texts: pa.Array, old: str, new: str) -> pa.Array:
+    return pc.replace_substring(texts, old, new) if old else texts
+
+
+def _slice(texts: pa.Array, start: int, stop: int = _LONGEST) -> pa.Array:
+    start, stop = (max(-_LONGEST, min(position, _LONGEST)) for position in (start, stop))
+    return pc.utf8_slice_codeunits(texts, start, stop)
+
+
+def _split(texts: pa.Array, separator: str) -> pa.Array:
+    if not separator:
+        raise ValueError("the separator is empty")
+    return pc.split_pattern(texts, separator)
+
+
+def _pad(kernel: Callable[..., pa.Array], texts: pa.Array, width: int, fill: str) -> pa.Array:
+    if len(fill) != 1:
+        raise ValueError(f"the fill is one character, not {fill!r}")
+    return kernel(texts, max(width, 0), fill)
+
+
+def _position(texts: pa.Array, piece: str) -> pa.Array:
+    """From 1, and 0 where the piece does not occur."""
+    if not piece or is_ascii(texts):
+        return pc.add(pc.find_substring(texts, piece), scalar(1))
+    heads = pc.list_element(pc.split_pattern(texts, piece, max_splits=1), scalar(0))
+    return pc.if_else(contains(texts, piece), pc.add(pc.utf8_length(heads), scalar(1)), scalar(0))
+
+
+def _of_concat(operands: Operands, detail: None) -> Typing:
+    for operand in operands:
+        probed_type(cast, (operand.type,), after=(pa.string(), ""))
+    return operands, pa.string(), None
+
+
+def _concat(node: Bound, *columns: pa.Array) -> pa.Array:
+    texts = [cast(column, pa.string(), "") for column in columns]
+    nulls = "emit_null" if node.definition.is_strict else "replace"
+    return pc.binary_join_element_wise(*texts, scalar(""), null_handling=nulls)
+
+
+def _of_text(name: str, kernel: Callable[..., pa.Array], *settings: Takes) -> Function:
+    return plain(name, kernel, [TEXT], settings, gives=pa.string())
+
+
+FUNCTIONS = (
+    _of_text("str.lower", lower),
+    _of_text("str.upper", _upper),
+    _of_text("str.strip", functools.partial(_strip, "trim"), TEXT),
+    _of_text("str.replace", _replace, TEXT, TEXT),
+    _of_text("str.slice", _slice, INTEGER, INTEGER),
+    _of_text("str.pad_left", functools.partial(_pad, pc.utf8_lpad), INTEGER, TEXT),
+    _of_text("str.pad_right", functools.partial(_pad, pc.utf8_rpad), INTEGER, TEXT),
+    plain("str.length", _length, [TEXT], gives=pa.int64()),
+    plain("str.split", _split, [TEXT], [TEXT], gives=pa.list_(pa.string())),
+    plain("str.contains", contains, [TEXT], [TEXT], gives=pa.bool_()),
+    plain("str.starts_with", pc.starts_with, [TEXT], [TEXT], gives=pa.bool_()),
+    plain("str.ends_with", pc.ends_with, [TEXT], [TEXT], gives=pa.bool_()),
+    # For SQL. Both joins take any type; `concat` skips nulls, and `join_text` gives null for one.
+    _of_text("ltrim", functools.partial(_strip, "ltrim"), TEXT),
+    _of_text("rtrim", functools.partial(_strip, "rtrim"), TEXT),
+    _of_text("reverse", pc.utf8_reverse),
+    plain("position", _position, [TEXT], [TEXT], gives=pa.int64()),
+    Function("concat", called("concat"), _of_concat, _concat, is_strict=False),
+    Function("join_text", called("join_text"), _of_concat, _concat),
+)

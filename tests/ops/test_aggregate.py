@@ -1,4 +1,4 @@
-"""Aggregates against plain Python and DuckDB, by both of their routes."""
+"""Aggregates against plain Python and DuckDB, by each of their routes."""
 
 import datetime as dt
 import itertools
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 from gridbatch.columns.blocks import decode_block, encode_block
+from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.expr.evaluate import derive, filter_by
 from gridbatch.expr.expression import field
@@ -20,6 +21,7 @@ from gridbatch.model.errors import SchemaError, UsageError
 from gridbatch.model.units import KIB, MIB
 from gridbatch.ops.aggregate.streams import (
     aggregate_sorted,
+    aggregate_unordered,
     finish_aggregate,
     parse_aggregations,
     partial_aggregate,
@@ -36,12 +38,14 @@ SUMMABLE = {
     pa.float32(): [-1.5, 0.25, 2.0**30],
     pa.float64(): [0.0, -0.0, 1.5, -4.0, math.inf, math.nan, OTHER_NAN],
     pa.decimal32(5, 1): [D("-0.1"), D("9999.9")],
+    pa.decimal128(18, 3): [D("-0.001"), D(10**15 - 1), D(7)],
     pa.decimal128(38, 2): [D("0.01"), D("-7.50"), D(10**33), D(-(10**32))],
     pa.decimal256(50, 0): [D(10**49), D(-3)],
     pa.null(): [None],
 }
 ORDERED = SUMMABLE | {
-    pa.string(): ["", "a", "B", "é", "a" * 40],
+    pa.string(): ["", "a", "B", "é", "a" * 40, "a\0"],
+    pa.large_string(): ["b" * 50, "b" * 51, "c"],
     pa.large_binary(): [b"", b"\xff", b"\x00"],
     pa.binary(2): [b"ab", b"\xff\x00"],
     pa.date32(): [dt.date.min, dt.date(2024, 1, 1)],
@@ -88,6 +92,18 @@ def through_sorting(table, fields, by, ws, rows_per_batch=None):
     return collected(aggregate_sorted(records, by, parse_aggregations(fields), ws))
 
 
+def through_hashing(table, fields, by, ws, rows_per_batch=None, *, is_partial=False):
+    """Every other batch comes in its cheaper form."""
+    cheaper = pa.schema([(field.name, cheaper_type(field.type)) for field in table.schema])
+    batches = table.to_batches(rows_per_batch)
+    batches[::2] = [batch.cast(cheaper) for batch in batches[::2]]
+    stream, aggregations = Stream(table.schema, iter(batches)), parse_aggregations(fields)
+    if is_partial:
+        stream = partial_aggregate(stream, by, aggregations, ws)
+    results = aggregate_unordered(stream, by, aggregations, ws, is_partial=is_partial)
+    return collected(in_key_order(results, by, ws))
+
+
 def rank(value):
     return (2,) if value is None else (1,) if value != value else (0, value)
 
@@ -114,7 +130,7 @@ def agrees(function, got, wanted):
     return got == (pytest.approx(float(wanted), rel=1e-15) if function == "mean" else wanted)
 
 
-@pytest.mark.parametrize("seed", range(54))
+@pytest.mark.parametrize("seed", range(3 * len(ANY)))
 def test_promise_2_one_answer_at_any_chunking_batch_size_and_memory(seed, tmp_path):
     rng = random.Random(seed)
     num_rows = rng.choice([1, 20, 50, 50])
@@ -127,7 +143,9 @@ def test_promise_2_one_answer_at_any_chunking_batch_size_and_memory(seed, tmp_pa
     functions = ["count", "first", "last"]
     functions += ["min", "max", "count_distinct"] * (value_type in ORDERED)
     functions += ["sum", "mean"] * (value_type in SUMMABLE)
-    fields = {"n": "count", "words": ("w", "count_distinct")} | {f: ("v", f) for f in functions}
+    functions = [f for f in functions if seed % 2 or f != "count_distinct"]
+    fields = {"n": "count", "words": ("w", "count_distinct" if seed % 2 else "max")}
+    fields |= {f: ("v", f) for f in functions}
     groups = {} if by else {(): []}
     for record in table.to_pylist():
         groups.setdefault(tuple(rank(record[key]) for key in by), []).append(record)
@@ -139,6 +157,7 @@ def test_promise_2_one_answer_at_any_chunking_batch_size_and_memory(seed, tmp_pa
         for result in (
             through_partials(table, fields, by, ws, rng.choice([1, 7, None]), cuts),
             through_sorting(table, fields, by, ws, rng.choice([1, 7, None])),
+            through_hashing(table, fields, by, ws, rng.choice([7, None]), is_partial=cuts[0] % 2),
         ):
             schemas.add(result.schema)
             assert result.column_names == [*by, *fields]
@@ -199,6 +218,15 @@ def test_unsigned_totals_use_their_whole_range(ws):
         ([D("0.01"), D("0.02")], "sum", pa.scalar(D("0.03"), pa.decimal128(38, 2))),
         ([dt.timedelta(1), dt.timedelta(2)], "sum", pa.scalar(dt.timedelta(3))),
         ([dt.timedelta(1), dt.timedelta(2)], "mean", pa.scalar(dt.timedelta(1.5))),
+        ([D("0.01"), D("0.02")], "median", pa.scalar(D("0.015"), pa.decimal128(18, 18))),
+        ([D(-2), D(0), D(0)], "mean", pa.scalar(D("-0." + "6" * 17 + "7"), pa.decimal128(19, 18))),
+        ([1.0, math.inf, math.nan], "median", pa.scalar(math.inf)),
+        ([-1.5e308, 1.5e308], "median", pa.scalar(0.0)),
+        ([0.1] * 3, "variance", pa.scalar(0.0)),
+        ([dt.timedelta(1), dt.timedelta(2)], "median", pa.scalar(dt.timedelta(1.5))),
+        ([None], "median", pa.scalar(None, pa.float64())),
+        ([None], "stddev", pa.scalar(None, pa.float64())),
+        ([None], "all", pa.scalar(None, pa.bool_())),
         ([True, True, False, None], "sum", pa.scalar(2)),
         (pa.array([bytes(16), b"z" * 16], pa.uuid()), "max", pa.scalar(b"z" * 16, pa.uuid())),
     ],
@@ -300,6 +328,80 @@ def test_the_pricing_summary_of_tpc_h_agrees_with_duckdb(ws):
     assert [tuple(row.values()) for row in result.to_pylist()] == expected.fetchall()
 
 
+STATISTICS = {
+    ("x", "median"): "median(x)",
+    ("n", "quantile", 0.1): "quantile_cont(n, 0.1)",
+    ("n", "quantile", 1): "quantile_cont(n, 1)",
+    ("x", "quantile", 1 / 3): "quantile_cont(x, 0.3333333333333333)",
+    ("x", "stddev"): "stddev_samp(x)",
+    ("price", "variance"): "var_samp(price)",
+    ("n", "variance"): "var_samp(n)",
+    ("day", "median"): "median(day)",
+    ("flag", "any"): "bool_or(flag)",
+    ("flag", "all"): "bool_and(flag)",
+    ("text", "list"): "list(text order by row)",
+    ("text", "arg_min", "n"): "first(text order by n, row) filter (n is not null)",
+    ("x", "arg_max", "text"): "first(x order by text desc, row) filter (text is not null)",
+    ("row", "arg_max", "price"): "first(row order by price desc, row) filter (price is not null)",
+    ("text", "count_distinct"): "count(distinct text)",
+}
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_promise_2_statistics_agree_with_duckdb(seed, tmp_path):
+    rng = random.Random(seed)
+    values = {
+        "k": (pa.int8(), [1] * 9 + [2] * 4 + [*range(3, 9)]),
+        "x": (pa.float64(), [rng.gauss(1e6, 1) for _ in range(20)]),
+        "n": (pa.int32(), range(-5, 5)),
+        "price": (pa.decimal128(9, 2), [D("0.25"), D("-3.10"), D(800)]),
+        "day": (pa.date32(), [dt.date(2024, 2, day) for day in (1, 2, 29)]),
+        "flag": (pa.bool_(), [True, True, False]),
+        "text": (pa.string(), ["", "a", "é", "abcdefghi"]),
+    }
+    count = [0, 1][seed // 2] if seed < 4 else 60
+    columns = {n: pa.array(rng.choices([*v, None], k=count), t) for n, (t, v) in values.items()}
+    table, by = pa.table(columns | {"row": np.arange(count)}), ["k"][: seed % 2]
+    chosen = [r for r in STATISTICS if seed % 4 < 2 or r[1] not in ("median", "quantile", "list")]
+    fields = {f"r{number}": request for number, request in enumerate(chosen)}
+    query = f"select {', '.join([*by, *map(STATISTICS.get, chosen)])} from t"
+    expected = (
+        duckdb.from_arrow(table).query("t", query + " group by k order by k" * len(by)).fetchall()
+    )
+    ws = Workspace(*rng.choice([(KIB, 700), (64 * MIB, MIB)]), tmp_path)
+    for result in (
+        through_partials(table, fields, by, ws, 7, [count // 3]),
+        through_sorting(table, fields, by, ws),
+        through_hashing(table, fields, by, ws, 25),
+    ):
+        for row, wanted in zip(result.to_pylist(), expected, strict=True):
+            close = [pytest.approx(v, rel=1e-8) if isinstance(v, float) else v for v in wanted]
+            assert list(row.values()) == close
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("function", ["median", "count_distinct"])
+def test_promise_8_one_key_with_more_values_than_fit_in_memory(function, tmp_path):
+    ws, values = Workspace(MIB, 64 * KIB, tmp_path), np.arange(300_000) * 7 % 300_000
+    result = through_hashing(pa.table({"v": values}), {"r": ("v", function)}, [], ws, 5000)
+    assert result["r"].to_pylist() == [149_999.5 if function == "median" else 300_000]
+    assert ws.counters.bytes_spilled > values.nbytes
+
+
+@pytest.mark.parametrize("num_keys", [5, 40_000, 10**7])
+@pytest.mark.parametrize("memory_bytes", [4 * MIB, 256 * MIB])
+def test_many_records_with_keys_of_several_kinds(num_keys, memory_bytes, tmp_path):
+    numbers = np.random.default_rng(0).integers(num_keys, size=150_000)
+    texts = pa.array(numbers // 2 * 1234567).cast(pa.string())
+    table = pa.table({"text": texts, "odd": numbers % 2 << 62, "row": np.arange(len(numbers))})
+    fields, ws = {"n": "count", "row": ("row", "first")}, Workspace(memory_bytes, MIB, tmp_path)
+    _, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
+    expected = table.take(firsts).add_column(2, "n", [counts]).sort_by("row")
+    for is_partial in (False, True):
+        result = through_hashing(table, fields, ["text", "odd"], ws, 32_000, is_partial=is_partial)
+        assert result.sort_by("row") == expected
+
+
 @pytest.mark.parametrize(
     ("fields", "by", "cause"),
     [
@@ -307,6 +409,9 @@ def test_the_pricing_summary_of_tpc_h_agrees_with_duckdb(ws):
         ({"x": ("items", "max")}, [], "the max of 'items'.*list"),
         ({"x": ("items", "count_distinct")}, [], "'items'.*list"),
         ({"x": ("test", "min")}, [], "Did you mean 'text'"),
+        ({"x": ("text", "median")}, [], "the median of 'text'.*string"),
+        ({"x": ("text", "any")}, [], "the any of 'text'.*string"),
+        ({"x": ("text", "arg_min", "items")}, [], "'items' is list.*no order"),
         ({"x": "count"}, ["items"], "cannot be a key"),
         ({"text": "count"}, ["text"], "both a key and a result"),
     ],
@@ -326,6 +431,9 @@ def test_type_errors_need_no_records(route, fields, by, cause, ws):
         ({"x": "sum"}, r"\(field, function\)"),
         ({"x": ("sum", "price")}, "field comes first"),
         ({"x": ("price", "summ")}, "Did you mean 'sum'"),
+        ({"x": ("price", "quantile", 50)}, "from 0 to 1"),
+        ({"x": ("price", "arg_max")}, "field to choose by"),
+        ({"x": ("price", "sum", 2)}, "cannot read"),
         ({1: "count"}, "cannot read"),
     ],
 )

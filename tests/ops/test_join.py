@@ -150,7 +150,7 @@ def test_integer_keys_are_found_however_far_apart(spread, keys, ws):
 
 def test_a_broadcast_join_tells_colliding_fingerprints_apart(ws, monkeypatch):
     monkeypatch.setattr(lookup, "key_fingerprints", lambda k: np.zeros(k.num_rows, np.uint64))
-    left, right = keyed(list("391")), keyed(list("123"))
+    left, right = keyed([c * 99 for c in "391"]), keyed([c * 99 for c in "123"])
     pairs = join_pairs(as_stream(left), as_stream(right), ["k"], ["k"], "left", ws, small_side=1)
     assert id_tuples(pairs) == [(0, 2), (1, None), (2, 0)]
 

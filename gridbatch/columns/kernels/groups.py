@@ -1,67 +1,78 @@
 """Which group each row of a batch belongs to, and the simple reductions over such groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.batching import gather
-from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers, null_flags
-from gridbatch.columns.keys.sort_keys import orderable
+from gridbatch.columns.buffers import (
+    Flags,
+    Numbers,
+    as_arrow,
+    as_flags,
+    as_limbs,
+    as_numbers,
+    null_flags,
+)
+from gridbatch.columns.keys.lookup import WordTable
+from gridbatch.columns.keys.packing import pack
+from gridbatch.columns.keys.permutation import sort_order
+from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+
+_MAX_DIRECT_SLOTS_PER_ROW = 3
+_LEADING_ROWS_PER_GROUP = 16
 
 
-@dataclass(frozen=True)
 class Groups:
-    """Groups numbered in order of first appearance, so as many groups as rows means 0, 1, 2..."""
+    """The group of each row, numbered in no order. As many groups as rows are 0, 1, 2..."""
 
-    ids: Numbers
-    count: int
+    def __init__(
+        self, ids: Numbers, count: int, sizes: Numbers | None = None, firsts: Numbers | None = None
+    ) -> None:
+        self.ids, self.count = ids, count
+        self._sizes, self._firsts = sizes, firsts
 
     @classmethod
     def by_hashing(cls, keys: Sequence[pa.Array], num_rows: int) -> "Groups":
-        """Group rows in any order, under the key rules."""
+        """Group rows in any order, under the key rules. Keys may be in their cheaper forms."""
         if not keys:
             return cls(np.zeros(num_rows, np.intp), 1)
-        groups = cls._of_values(orderable(keys[0]))
-        for key in keys[1:]:
-            if groups.count < num_rows:
-                inner = cls._of_values(orderable(key))
-                groups = cls._of_values(as_arrow(groups.ids * inner.count + inner.ids))
-        return groups
+        if not num_rows:
+            return cls.one_each(0)
+        words, sizes = zip(*pack(keys), strict=True)
+        if len(words) == 1 and sizes[0] <= _MAX_DIRECT_SLOTS_PER_ROW * num_rows:
+            return cls._of_slots(words[0])
+        first_rows = WordTable(words, 1).first_rows
+        firsts = np.flatnonzero(first_rows == np.arange(num_rows))
+        if len(firsts) == num_rows:
+            return cls(firsts, num_rows)
+        return cls(_renumbered(first_rows, firsts), len(firsts), firsts=firsts)
 
     @classmethod
     def from_starts(cls, starts: Flags) -> "Groups":
         """Group sorted rows. The first is in group 0 even if its key began earlier."""
-        ids = np.cumsum(starts, dtype=np.intp) - int(starts[0])
-        return cls(ids, int(ids[-1]) + 1)
+        firsts = np.flatnonzero(starts)
+        if not starts[0]:
+            firsts = np.append(0, firsts)
+        ids = np.cumsum(starts, dtype=np.intp)
+        ids -= int(starts[0])
+        return cls(ids, len(firsts), np.diff(firsts, append=len(starts)), firsts)
 
     @classmethod
     def one_each(cls, num_rows: int) -> "Groups":
         return cls(np.arange(num_rows), num_rows)
 
     @classmethod
-    def _of_values(cls, values: pa.Array) -> "Groups":
-        if pa.types.is_integer(values.type) and len(values) and not values.null_count:
-            numbers = as_numbers(values)
-            lowest = numbers.min()
-            span = int(numbers.max()) - int(lowest) + 1
-            if span <= len(numbers):
-                return cls._of_slots(
-                    np.subtract(numbers, lowest, dtype=np.intp, casting="unsafe"), span
-                )
-        encoded = pc.dictionary_encode(values, null_encoding="encode")
-        return cls(as_numbers(encoded.indices).astype(np.intp), len(encoded.dictionary))
-
-    @classmethod
-    def _of_slots(cls, slots: Numbers, num_slots: int) -> "Groups":
+    def _of_slots(cls, slots: Numbers) -> "Groups":
         """Group small whole numbers through a table, which is several times faster than hashing."""
-        firsts = cls(slots, num_slots).first_rows()
-        ordered = slots[np.sort(firsts[firsts >= 0])]
-        ids = np.empty(num_slots, np.intp)
-        ids[ordered] = np.arange(len(ordered))
-        return cls(ids[slots], len(ordered))
+        sizes = np.bincount(slots)
+        used = np.flatnonzero(sizes > 0)
+        if len(used) == len(slots):
+            return cls.one_each(len(slots))
+        ids = slots if len(used) == len(sizes) else _renumbered(slots, used)
+        return cls(ids, len(used), sizes.take(used))
 
     @property
     def is_one_each(self) -> bool:
@@ -73,32 +84,61 @@ class Groups:
             return numbers
         if self.count == 1:
             return np.array([numbers.sum()])
-        totals = np.zeros(self.count, numbers.dtype)
-        np.add.at(totals, self.ids, numbers)
-        return totals
+        return self.reduce(np.add, numbers, 0)
+
+    def reduce(self, pick: np.ufunc, numbers: Numbers, start: float) -> Numbers:
+        if self.count == 1:
+            return np.array([pick.reduce(numbers, initial=start)], numbers.dtype)
+        # NumPy is fast at this only for its own instance of a type, which a view may lack.
+        numbers = numbers.view(numbers.dtype.type)
+        results = np.full(self.count, start, numbers.dtype)
+        pick.at(results, self.ids, numbers)
+        return results
 
     def size(self, chosen: Flags | None = None) -> Numbers:
         """Count each group's rows, or only the chosen ones."""
         if self.count == 1:
             return np.array([len(self.ids) if chosen is None else np.count_nonzero(chosen)])
-        return np.bincount(self.ids if chosen is None else self.ids[chosen], minlength=self.count)
+        if chosen is not None:
+            return self.total(chosen.astype(np.int64))
+        if self._sizes is None:
+            is_lone = self.is_one_each
+            self._sizes = (
+                np.ones(self.count, np.int64)
+                if is_lone
+                else np.bincount(self.ids, minlength=self.count)
+            )
+        return self._sizes
 
     def first_rows(self, chosen: Flags | None = None) -> Numbers:
         """Return each group's first row among the chosen, or -1."""
-        rows = self._extreme_rows(np.minimum, len(self.ids), chosen)
-        return np.where(rows == len(self.ids), -1, rows)
+        if chosen is not None:
+            return self._last_written(np.flatnonzero(chosen)[::-1])
+        if self._firsts is None:
+            leading = (self.count + 64) * _LEADING_ROWS_PER_GROUP
+            if 4 * leading < len(self.ids):
+                self._firsts = self._last_written(np.arange(leading)[::-1])
+            if self._firsts is None or self._firsts.min() < 0:
+                self._firsts = self._last_written(np.arange(len(self.ids))[::-1])
+        return self._firsts
 
     def last_rows(self, chosen: Flags | None = None) -> Numbers:
-        return self._extreme_rows(np.maximum, -1, chosen)
+        return self._last_written(
+            np.arange(len(self.ids)) if chosen is None else np.flatnonzero(chosen)
+        )
 
-    def _extreme_rows(self, pick: np.ufunc, absent: int, chosen: Flags | None) -> Numbers:
-        found = np.full(self.count, absent)
-        if chosen is None:
-            pick.at(found, self.ids, np.arange(len(self.ids)))
-        else:
-            rows = np.flatnonzero(chosen)
-            pick.at(found, self.ids[rows], rows)
+    def _last_written(self, rows: Numbers) -> Numbers:
+        rows = np.ascontiguousarray(rows)
+        found = np.full(self.count, -1)
+        found[self.ids.take(rows)] = rows
         return found
+
+
+def _renumbered(numbers: Numbers, used: Numbers) -> Numbers:
+    """The place of each number among `used`, which ascend."""
+    places = np.empty(used[-1] + 1, np.intp)
+    places[used] = np.arange(len(used))
+    return places.take(numbers)
 
 
 def present(values: pa.Array) -> Flags | None:
@@ -128,29 +168,70 @@ def last(values: pa.Array, groups: Groups) -> pa.Array:
 
 
 def smallest(values: pa.Array, groups: Groups) -> pa.Array:
-    return _extreme(values, groups, "min")
+    return _extreme(values, groups, np.minimum)
 
 
 def largest(values: pa.Array, groups: Groups) -> pa.Array:
-    return _extreme(values, groups, "max")
+    return _extreme(values, groups, np.maximum)
 
 
-def _extreme(values: pa.Array, groups: Groups, which: str) -> pa.Array:
+def _extreme(values: pa.Array, groups: Groups, pick: np.ufunc) -> pa.Array:
     """Take each group's first value among those that are least or greatest in key order."""
     if groups.is_one_each:
         return values
+    kind = values.type
+    is_float = kind in (pa.float32(), pa.float64())
+    is_short_decimal = pa.types.is_decimal64(kind)
+    if len(values) and (
+        is_float or is_short_decimal or pa.types.is_integer(kind) or pa.types.is_temporal(kind)
+    ):
+        valid = present(values)
+        best = _best(as_numbers(values), valid, groups, pick)
+        # Only the first record tells which zero or which NaN it is.
+        if not is_float or (np.abs(best) > 0).all():
+            return as_arrow(best, None if valid is None else groups.size(valid) == 0).view(kind)
+    return gather(values, extreme_rows(values, groups, pick))
+
+
+def extreme_rows(values: pa.Array, groups: Groups, pick: np.ufunc) -> Numbers:
+    """Each group's first row with the least (`np.minimum`) or greatest value, or -1 for none."""
     if values.null_count == len(values):
-        return pa.nulls(groups.count, values.type)
-    keys = orderable(values)
-    if not pa.types.is_integer(keys.type):
-        table = pa.table([as_arrow(groups.ids), keys], ["group", "key"])
-        found = table.group_by("group", use_threads=False).aggregate([("key", which)])
-        winners = found.sort_by("group")[f"key_{which}"].combine_chunks()
-        # Decimals are compared without their scale, so a cast would change their value.
-        return (winners.view if pa.types.is_decimal(keys.type) else winners.cast)(values.type)
-    numbers, valid = as_numbers(keys), ~null_flags(values)
-    limits = np.iinfo(numbers.dtype)
-    pick, worst = (np.minimum, limits.max) if which == "min" else (np.maximum, limits.min)
-    best = np.full(groups.count, worst, numbers.dtype)
-    pick.at(best, groups.ids, np.where(valid, numbers, worst) if keys.null_count else numbers)
-    return gather(values, groups.first_rows((numbers == best[groups.ids]) & valid))
+        return np.full(groups.count, -1)
+    is_best = ~null_flags(values)
+    if pa.types.is_dictionary(values.type):
+        ranks = np.empty(len(values.dictionary), np.int64)
+        ranks[sort_order(SortKeys([orderable(values.dictionary)], [False], len(ranks)))] = (
+            np.arange(len(ranks))
+        )
+        words = [ranks.take(as_numbers(values.indices), mode="clip")]
+    elif pa.types.is_integer((keys := orderable(values)).type):
+        words = [as_numbers(keys)]
+    elif pa.types.is_decimal(keys.type):
+        *lower, highest = as_limbs(keys).T
+        words = [highest, *(limb.view(np.uint64) for limb in reversed(lower))]
+    else:
+        return groups.first_rows(_best_texts(keys, groups, "min" if pick is np.minimum else "max"))
+    for word in words:
+        valid = None if is_best.all() else is_best
+        is_best &= word == _best(word, valid, groups, pick).take(groups.ids)
+    return groups.first_rows(is_best)
+
+
+def _best(numbers: Numbers, valid: Flags | None, groups: Groups, pick: np.ufunc) -> Numbers:
+    if numbers.dtype.kind == "f":
+        worst = np.inf if pick is np.minimum else -np.inf
+    else:
+        worst = np.iinfo(numbers.dtype).max if pick is np.minimum else np.iinfo(numbers.dtype).min
+    with np.errstate(invalid="ignore"):
+        return groups.reduce(
+            pick, numbers if valid is None else np.where(valid, numbers, worst), worst
+        )
+
+
+def _best_texts(texts: pa.Array, groups: Groups, which: str) -> Flags:
+    if groups.count == 1:
+        return as_flags(pc.equal(texts, pc.min_max(texts)[which]))
+    table = pa.table([as_arrow(groups.ids), texts], ["group", "text"])
+    found = table.group_by("group", use_threads=False).aggregate([("text", which)])
+    winners = found.sort_by("group")[f"text_{which}"].combine_chunks()
+    return as_flags(pc.equal(texts, gather(winners, groups.ids)))

@@ -43,6 +43,37 @@ class ByteStrings:
             words &= _FIRST_BYTES.take(lengths - start, mode="clip")
         return words.byteswap(inplace=True)
 
+    def words(self, num_bytes: int) -> list[Numbers]:
+        """Enough little-endian words for each value's first `num_bytes`, filled up with zeros."""
+        count = -(-num_bytes // WORD_BYTES)
+        padded = np.empty(len(self._data) // WORD_BYTES + count + 2, np.uint64)
+        padded.view(np.uint8)[: len(self._data)] = self._data
+        if self.shortest == self.longest:
+            shape, strides = (count, len(self.lengths)), (WORD_BYTES, self.longest)
+            rows = np.ndarray(shape, np.uint64, padded, 0, strides)
+            return [
+                row & _FIRST_BYTES[min(max(self.longest - WORD_BYTES * at, 0), WORD_BYTES)]
+                for at, row in enumerate(rows)
+            ]
+        # Two aligned reads and their shifts are faster than NumPy's one unaligned read.
+        places = self._starts >> 3
+        down = (self._starts << 3 & 63).view(np.uint64)
+        up = np.uint64(64) - down
+        lengths = self.lengths.astype(np.intp)
+        words, low = [], padded.take(places)
+        for at in range(count):
+            high = padded[at + 1 :].take(places)
+            low >>= down
+            low |= high << up
+            if WORD_BYTES * (at + 1) > self.shortest:
+                masks = _FIRST_BYTES.take(
+                    np.arange(WORD_BYTES * (at + 1) + 1) - WORD_BYTES * at, mode="clip"
+                )
+                low &= masks.take(lengths, mode="clip")
+            words.append(low)
+            low = high
+        return words
+
     def blocks(self, block_bytes: int, max_bytes: int) -> Iterator[tuple[Numbers | slice, Numbers]]:
         """Give the values of up to `max_bytes` as little-endian blocks, those of a size together.
 

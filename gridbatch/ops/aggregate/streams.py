@@ -1,34 +1,40 @@
-"""Aggregate: partial results on each chunk, then one pass over them in key order.
+"""Aggregate: partial results on each chunk, then the final ones by hashing or in key order.
 
 A partial row has the key, one column for each state, and one for the values of each
 count_distinct. A row fills either the states or one of those value columns, and is null in the
-rest, so that no row grows with the number of distinct values.
+rest, so that no row grows with the number of distinct values. Where the aggregations cannot be
+combined (`can_combine`), the partial rows are the records themselves.
+
+Records may come in the cheaper forms of their fields. What comes out has the logical types.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import concatenate, detach, empty_batch, rebatch
-from gridbatch.columns.buffers import Flags, Numbers, as_arrow
+from gridbatch.columns.batching import cut, empty_batch
 from gridbatch.columns.encodings import decoded_batch
-from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.keys.kinds import check_keys
-from gridbatch.columns.keys.runs import key_runs
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.model.errors import SchemaError
-from gridbatch.ops.aggregate.combining import Combiner, reduce_batch
-from gridbatch.ops.aggregate.distinct_count import DistinctCounter, count_within_batch
-from gridbatch.ops.aggregate.functions import Aggregation, State, parse_aggregations, states_of
+from gridbatch.ops.aggregate.combining import Combiner, Held, Reduction, held_limit_bytes
+from gridbatch.ops.aggregate.finishing import Finisher, SortedRuns
+from gridbatch.ops.aggregate.functions import (
+    Aggregation,
+    State,
+    can_combine,
+    parse_aggregations,
+    states_of,
+)
 from gridbatch.ops.sort.external import sort
 
 __all__ = [
     "Aggregation",
     "aggregate_sorted",
     "aggregate_unordered",
+    "can_combine",
     "finish_aggregate",
     "parse_aggregations",
     "partial_aggregate",
@@ -40,8 +46,35 @@ def result_schema(
     schema: pa.Schema, by: Sequence[str], aggregations: Sequence[Aggregation]
 ) -> pa.Schema:
     """The keys and then the results. Raises SchemaError for what cannot be computed."""
-    unused = Workspace(1, 1, Path())
-    return aggregate_sorted(Stream(schema, iter(())), by, aggregations, unused).schema
+    return _finisher(schema, by, aggregations, is_partial=False).schema
+
+
+def partial_aggregate(
+    stream: Stream, by: Sequence[str], aggregations: Sequence[Aggregation], ws: Workspace
+) -> Stream:
+    """Shrink records in any order. Each key's rows come out in the order of their records."""
+    _check(stream.schema, by, aggregations)
+    if not can_combine(aggregations):
+        return _decoded(stream.schema, stream.batches)
+    states, distincts = states_of(aggregations)
+    no_records = _with_values(empty_batch(stream.schema), distincts)
+    # A null value is kept like any other, so each combiner gives a key first as it first came.
+    reductions = [Reduction([*by, state.name], [], no_records.schema) for state in distincts]
+    if states or not distincts:
+        reductions.append(Reduction(by, states, no_records.schema))
+    schema = pa.schema({f.name: f.type for r in reductions for f in r.unmerged(no_records).schema})
+
+    def partials() -> Iterator[pa.RecordBatch]:
+        combiners = [Combiner(each, ws.memory_bytes // len(reductions)) for each in reductions]
+        for batch in _pieces(stream.batches, ws):
+            records = _with_values(batch, distincts)
+            for combiner in combiners:
+                yield from combiner.add(records)
+        for combiner in combiners:
+            yield from combiner.flush()
+
+    pieces = (p for batch in partials() for p in cut(batch, ws.batch_bytes // len(reductions)))
+    return Stream(schema, (_padded(piece, schema) for piece in pieces))
 
 
 def aggregate_unordered(
@@ -54,60 +87,86 @@ def aggregate_unordered(
 ) -> Stream:
     """Give the results in any order, from records or from partial rows in producer order.
 
-    With no aggregations, these are the distinct keys.
+    With no aggregations, these are the distinct keys. What outgrows memory is sorted instead.
     """
-    partials = stream if is_partial else partial_aggregate(stream, by, aggregations, ws)
-    return finish_aggregate(sort(partials, by, ws) if by else partials, by, aggregations, ws)
+    finisher = _finisher(stream.schema, by, aggregations, is_partial=is_partial)
+    if not by and not finisher.whole:
+        return Stream(finisher.schema, _in_one_group(stream, aggregations, ws, is_partial))
+    route = _from_whole_groups if finisher.whole else _from_states
+    return Stream(finisher.schema, route(stream, finisher, aggregations, ws))
 
 
-def _decoded(stream: Stream) -> Stream:
-    return Stream(stream.schema, (decoded_batch(batch, stream.schema) for batch in stream.batches))
+def _in_one_group(
+    stream: Stream, aggregations: Sequence[Aggregation], ws: Workspace, is_partial: bool
+) -> Iterator[pa.RecordBatch]:
+    partials = stream if is_partial else partial_aggregate(stream, [], aggregations, ws)
+    return finish_aggregate(partials, [], aggregations, ws).batches
 
 
-def partial_aggregate(
-    stream: Stream, by: Sequence[str], aggregations: Sequence[Aggregation], ws: Workspace
-) -> Stream:
-    """Shrink records in any order. Each key's rows come out in the order of their records."""
-    _check(stream.schema, by, aggregations)
-    states, distincts = states_of(aggregations)
-    share_bytes = ws.memory_bytes // (1 + len(distincts))
-    # A null value is kept like any other, so each combiner gives a key first as it first came.
-    combiners = [Combiner([*by, state.name], [], share_bytes) for state in distincts]
-    if states or not distincts:
-        combiners.append(Combiner(by, states, share_bytes))
-    no_records = _with_values(empty_batch(stream.schema), distincts)
-    fields = {f.name: f.type for each in combiners for f in each.unmerged(no_records).schema}
-    schema = pa.schema(fields)
+def _from_states(
+    stream: Stream, finisher: Finisher, aggregations: Sequence[Aggregation], ws: Workspace
+) -> Iterator[pa.RecordBatch]:
+    combiner = Combiner(finisher.reduction, ws.memory_bytes, is_final=True)
+    add = combiner.add_partials if finisher.is_partial else combiner.add
+    overflow = itertools.chain.from_iterable(map(add, _pieces(stream.batches, ws)))
+    if (first := next(overflow, None)) is None:
+        yield from map(finisher.results, _pieces(combiner.flush(), ws))
+        return
+    partials = Stream(first.schema, itertools.chain([first], overflow, combiner.flush()))
+    yield from _by_sorting(partials, finisher.reduction.keys, aggregations, ws)
 
-    def partials() -> Iterator[pa.RecordBatch]:
-        for batch in rebatch(_decoded(stream).batches, ws.batch_bytes):
-            records = _with_values(batch, distincts)
-            for combiner in combiners:
-                yield from combiner.add(records)
-        for combiner in combiners:
-            yield from combiner.flush()
 
-    padded = (
-        _padded(piece, schema)
-        for batch in partials()
-        for piece in rebatch([batch], ws.batch_bytes // len(combiners))
-    )
-    return Stream(schema, rebatch(padded, ws.batch_bytes))
+def _from_whole_groups(
+    stream: Stream, finisher: Finisher, aggregations: Sequence[Aggregation], ws: Workspace
+) -> Iterator[pa.RecordBatch]:
+    held, by = Held(stream.schema), finisher.reduction.keys
+    batches = _pieces(stream.batches, ws)
+    for batch in batches:
+        held.add(batch)
+        if held.num_bytes > held_limit_bytes(ws.memory_bytes):
+            rest = Stream(stream.schema, itertools.chain(held.drain(), batches))
+            if not finisher.is_partial:
+                rest = partial_aggregate(rest, by, aggregations, _share(ws))
+            yield from _by_sorting(rest, by, aggregations, ws)
+            return
+    batch = held.joined() if held.batches else empty_batch(stream.schema)
+    states = finisher.states(batch, finisher.reduction.groups(batch))
+    yield from map(finisher.results, cut(states, ws.batch_bytes))
+
+
+def _by_sorting(
+    partials: Stream, by: Sequence[str], aggregations: Sequence[Aggregation], ws: Workspace
+) -> Iterator[pa.RecordBatch]:
+    ordered = sort(partials, by, _share(ws)) if by else partials
+    return finish_aggregate(ordered, by, aggregations, _share(ws)).batches
+
+
+def _share(ws: Workspace) -> Workspace:
+    return dataclasses.replace(ws, memory_bytes=ws.memory_bytes // 2)
 
 
 def finish_aggregate(
     partials: Stream, by: Sequence[str], aggregations: Sequence[Aggregation], ws: Workspace
 ) -> Stream:
     """Give the results, in key order, from partial results that are stably sorted by `by`."""
-    return _SortedAggregation(by, aggregations, ws, is_partial=True).run(partials)
+    finisher = _finisher(partials.schema, by, aggregations, is_partial=True)
+    return Stream(finisher.schema, SortedRuns(finisher, ws).results(partials.batches))
 
 
 def aggregate_sorted(
     stream: Stream, by: Sequence[str], aggregations: Sequence[Aggregation], ws: Workspace
 ) -> Stream:
     """Give the results, in key order, from records that are sorted by `by`."""
-    _check(stream.schema, by, aggregations)
-    return _SortedAggregation(by, aggregations, ws, is_partial=False).run(_decoded(stream))
+    finisher = _finisher(stream.schema, by, aggregations, is_partial=False)
+    return Stream(finisher.schema, SortedRuns(finisher, ws).results(stream.batches))
+
+
+def _finisher(
+    schema: pa.Schema, by: Sequence[str], aggregations: Sequence[Aggregation], *, is_partial: bool
+) -> Finisher:
+    if not is_partial:
+        _check(schema, by, aggregations)
+    return Finisher(schema, by, aggregations, is_partial=is_partial and can_combine(aggregations))
 
 
 def _check(schema: pa.Schema, by: Sequence[str], aggregations: Sequence[Aggregation]) -> None:
@@ -120,6 +179,14 @@ def _check(schema: pa.Schema, by: Sequence[str], aggregations: Sequence[Aggregat
             )
 
 
+def _pieces(batches: Iterable[pa.RecordBatch], ws: Workspace) -> Iterator[pa.RecordBatch]:
+    return (piece for batch in batches for piece in cut(batch, ws.batch_bytes))
+
+
+def _decoded(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Stream:
+    return Stream(schema, (decoded_batch(batch, schema) for batch in batches))
+
+
 def _with_values(records: pa.RecordBatch, distincts: Sequence[State]) -> pa.RecordBatch:
     for state in distincts:
         records = records.append_column(state.name, records.column(state.field))
@@ -130,91 +197,3 @@ def _padded(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     given = dict(zip(batch.schema.names, batch.columns, strict=True))
     columns = [given[f.name] if f.name in given else pa.nulls(len(batch), f.type) for f in schema]
     return pa.record_batch(columns, schema=schema)
-
-
-class _SortedAggregation:
-    """Reduces runs of equal keys. Only the last key of a batch stays open for the next one."""
-
-    def __init__(
-        self,
-        by: Sequence[str],
-        aggregations: Sequence[Aggregation],
-        ws: Workspace,
-        *,
-        is_partial: bool,
-    ) -> None:
-        self._by, self._aggregations, self._is_partial = by, aggregations, is_partial
-        self._states, self._distincts = states_of(aggregations)
-        self._batch_bytes = ws.batch_bytes
-        share_bytes = ws.memory_bytes // max(1, len(self._distincts))
-        self._counter_ws = dataclasses.replace(ws, memory_bytes=share_bytes)
-        self._open: pa.RecordBatch | None = None
-        """The open key and its states so far, as one row."""
-        self._counters: list[DistinctCounter] = []
-
-    def run(self, stream: Stream) -> Stream:
-        no_rows = empty_batch(stream.schema)
-        schema = self._results(self._reduce(no_rows, Groups.one_each(0))).schema
-        results = map(self._results, rebatch(self._closed_keys(stream), self._batch_bytes))
-        return Stream(schema, results)
-
-    def _closed_keys(self, stream: Stream) -> Iterator[pa.RecordBatch]:
-        joined = Stream(stream.schema, rebatch(stream.batches, self._batch_bytes))
-        for batch, starts in key_runs(joined, self._by):
-            yield from self._add(batch, starts)
-        if self._open is not None:
-            yield self._close()
-        elif not self._by:
-            yield self._reduce(empty_batch(stream.schema), Groups.by_hashing([], 0))
-
-    def _add(self, batch: pa.RecordBatch, starts: Flags) -> Iterator[pa.RecordBatch]:
-        cuts = np.flatnonzero(starts)
-        if not len(cuts):
-            self._extend(batch)
-            return
-        first_start, last_start = int(cuts[0]), int(cuts[-1])
-        if first_start:
-            self._extend(batch.slice(0, first_start))
-        if self._open is not None:
-            yield self._close()
-        if first_start < last_start:
-            groups = Groups.from_starts(starts[first_start:last_start])
-            yield self._reduce(batch.slice(first_start, last_start - first_start), groups)
-        self._counters = [DistinctCounter(self._counter_ws) for _ in self._distincts]
-        self._extend(batch.slice(last_start))
-
-    def _reduce(self, batch: pa.RecordBatch, groups: Groups) -> pa.RecordBatch:
-        """Give the final states of keys that lie wholly in `batch`."""
-        counts = [count_within_batch(values, groups) for values in self._distinct_values(batch)]
-        return self._with_counts(self._states_of(batch, groups, self._is_partial), counts)
-
-    def _extend(self, batch: pa.RecordBatch) -> None:
-        states = self._one_key(batch, self._is_partial)
-        if self._open is not None:
-            states = self._one_key(concatenate([self._open, states]), is_partial=True)
-        self._open = detach(states)
-        for counter, values in zip(self._counters, self._distinct_values(batch), strict=True):
-            counter.add(values)
-
-    def _close(self) -> pa.RecordBatch:
-        counts = [np.array([counter.count()]) for counter in self._counters]
-        states, self._open = self._open, None
-        return self._with_counts(states, counts)
-
-    def _one_key(self, batch: pa.RecordBatch, is_partial: bool) -> pa.RecordBatch:
-        return self._states_of(batch, Groups.by_hashing([], len(batch)), is_partial)
-
-    def _states_of(self, batch: pa.RecordBatch, groups: Groups, is_partial: bool) -> pa.RecordBatch:
-        return reduce_batch(batch, self._by, self._states, groups, is_partial=is_partial)
-
-    def _distinct_values(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        return [batch.column(s.name if self._is_partial else s.field) for s in self._distincts]
-
-    def _with_counts(self, states: pa.RecordBatch, counts: Sequence[Numbers]) -> pa.RecordBatch:
-        names = [*states.schema.names, *(state.name for state in self._distincts)]
-        return pa.record_batch([*states.columns, *map(as_arrow, counts)], names)
-
-    def _results(self, states: pa.RecordBatch) -> pa.RecordBatch:
-        columns = [aggregation.result(states) for aggregation in self._aggregations]
-        names = [*self._by, *(aggregation.name for aggregation in self._aggregations)]
-        return pa.record_batch([*map(states.column, self._by), *columns], names)

@@ -72,6 +72,8 @@ def probe(built: BuiltSide, side: int, other: JoinInput, pairing: Pairing) -> It
     matched = np.zeros(built.records.batch.num_rows, np.bool_) if wants_built else None
     can_pair = built.records.batch.num_rows or (pairing.how in KEEPS_LEFT and not is_filtered)
     for batch in other.stream.batches if can_pair else ():
+        if not batch.num_rows:
+            continue
         matches = built.match(batch.select(other.fields), other.read_keys(batch))
         if how != "inner":
             matches = matches.settled(pairing, matched)

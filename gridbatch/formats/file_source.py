@@ -51,9 +51,6 @@ class FileSource(Source):
             return self
         narrowed = copy.copy(self)
         narrowed._condition = all_of(filter(None, [self._condition, condition]))
-        may_match = self._path_fields.may_match([p.file for p in self._whole_files], condition)
-        narrowed._whole_files = list(itertools.compress(self._whole_files, may_match))
-        narrowed.num_bytes = sum(piece.num_bytes for piece in narrowed._whole_files)
         return narrowed
 
     def splits(self, target_bytes: int) -> Sequence[Split]:
@@ -71,6 +68,9 @@ class FileSource(Source):
         return [tuple(pieces) for pieces in splits]
 
     def read(self, split: Split, fields: Sequence[str] | None, batch_bytes: int) -> "_FileSplit":
+        if self._condition is not None:
+            may_match = self._path_fields.may_match([each.file for each in split], self._condition)
+            split = list(itertools.compress(split, may_match))
         state = Reading(fields, batch_bytes, BadRows(self.keeps_rejects), condition=self._condition)
         return _FileSplit(self._reader, self._path_fields, split, state)
 

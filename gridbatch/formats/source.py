@@ -48,7 +48,10 @@ class Source(abc.ABC):
     """Otherwise a job that needs the records twice keeps them."""
 
     def where(self, condition: Bound) -> "Source":
-        """A source that may leave out records for which `condition` is not true."""
+        """A source that may leave out records for which `condition` is not true.
+
+        It has the same splits.
+        """
         return self
 
     @abc.abstractmethod

@@ -20,6 +20,7 @@ async def test_the_folder_of_a_release_can_be_read_joined_and_appended_to(releas
         assert len(await grid.jobs()) == 5
         assert (await ask(grid, "fsck")).is_healthy
         assert await grid.table("plain").collect() == PLAIN
+        assert await grid.table("plain").filter(gridbatch.field("price") > 0).collect() == PLAIN[:1]
         assert (await grid.table("own").collect())["id"].to_pylist() == [1, 2, 3]
 
         today = await grid.from_records(scans(3)).distribute("barcode", chunks=CHUNKS).save("new")

@@ -79,8 +79,8 @@ class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
         """Copy anything with the Arrow stream interface: pyarrow, pandas, Polars or DuckDB."""
         return self._table(Spooled(spool_arrow(data, self._session.require_scratch_dir())))
 
-    def from_records(self, iterable: Iterable[Mapping[str, Any]]) -> AnyTable:
-        """Copy dicts. Their fields are matched by name."""
+    def from_records(self, iterable: Iterable[Any]) -> AnyTable:
+        """Copy dicts, dataclasses or named tuples. Their fields are matched by name."""
         return self._table(Spooled(spool_records(iterable, self._session.require_scratch_dir())))
 
     def table(self, name: str) -> AnyTable:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gridbatch.model.tables import TableVersion, Target
 from gridbatch.model.version import PYTHON_VERSION, VERSION
 
-GRAPH_FORMAT_VERSION = 1
+GRAPH_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)

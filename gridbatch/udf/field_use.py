@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Sequence
 from types import CodeType, FunctionType, MethodType
 
-from gridbatch.udf.reach import Reach, global_names
+from gridbatch.udf.reach import Reach
 from gridbatch.udf.records import BatchRecord
 
 _LOOKS_AT_FRAMES = frozenset(
@@ -51,12 +51,6 @@ def keeps_no_record(fn: object, num_arguments: int) -> bool:
     return code is not None and all(
         name not in code.co_cellvars and _uses(code, name, _PASSES_ON) is not None for name in names
     )
-
-
-def asks_for_types(fn: object) -> bool:
-    """Whether the function's own code may test a value with `type(value) is int`."""
-    code, _ = _code_of(fn)
-    return code is not None and "type" in global_names(code)
 
 
 def _record_parameters(fn: object, count: int) -> tuple[CodeType | None, tuple[str, ...]]:

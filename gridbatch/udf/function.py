@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from gridbatch.columns.stream import Workspace
 from gridbatch.columns.types.schemas import as_schema
 from gridbatch.model.errors import JobError, SchemaError, UsageError, did_you_mean, unknown_field
 from gridbatch.model.tracebacks import brief, describe_exception, shorten
-from gridbatch.udf.field_use import asks_for_types
+from gridbatch.udf.reach import Reach
 from gridbatch.udf.records import Record, to_records
 
 Emitted = Iterator[tuple[int, pa.RecordBatch]]
@@ -62,11 +63,14 @@ class UserFunction:
             return self.schema.get(self.outputs[output])
         return self.schema
 
-    @property
+    @cached_property
     def traces_integers(self) -> bool:
         """Whether an integer that it passes through is to keep its field's type."""
         schemas = map(self.schema_of, range(len(self.outputs or ()) or 1))
-        return any(schema is None for schema in schemas) and not asks_for_types(self.fn)
+        if all(schema is not None for schema in schemas):
+            return False
+        # A traced integer would fail the test `type(value) is int`.
+        return not any(names >= {"type", "int"} for names in Reach([self.fn]).global_names)
 
     def unknown_output(self, name: object) -> str:
         known = self.outputs or ()

@@ -28,7 +28,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 @functools.lru_cache(maxsize=4096)
-def global_names(code: CodeType) -> frozenset[str]:
+def _global_names(code: CodeType) -> frozenset[str]:
     return frozenset(
         instruction.argval
         for each in _codes(code)
@@ -41,6 +41,8 @@ class Reach:
     def __init__(self, roots: Iterable[object]) -> None:
         self.names: set[str] = set()
         """Of the variables, attributes and built-in functions that the user's code mentions."""
+        self.global_names: list[frozenset[str]] = []
+        """For each of the user's functions."""
         self.variables: set[tuple[str, str]] = set()
         """The variables of the user's modules that it may read, each as its module and name."""
         self.is_complete = True
@@ -56,7 +58,9 @@ class Reach:
             if len(seen) > _MOST_OBJECTS and not callable(value):
                 self.is_complete = False
                 continue
-            pending += (part for part in self._parts(value) if type(part) not in _ATOMS)
+            parts = list(self._parts(value))
+            if not _ATOMS.issuperset(map(type, parts)):
+                pending += (part for part in parts if type(part) not in _ATOMS)
 
     def _parts(self, value: object) -> Iterable[object]:
         if isinstance(value, ModuleType):
@@ -85,7 +89,8 @@ class Reach:
         if not self._is_users(module := scope.get("__name__", "")):
             return
         self.names.update(*(each.co_names for each in _codes(code)))
-        for name in global_names(code) & scope.keys():
+        self.global_names.append(_global_names(code))
+        for name in _global_names(code) & scope.keys():
             self.variables.add((module, name))
             yield scope[name]
         for name in imports_of(code, scope.get("__package__")):

@@ -48,12 +48,20 @@ def test_a_fold_of_zeros_is_int64():
 
 
 def test_they_pass_for_plain_integers():
-    def handler(value):
-        return {int: "int"}[type(value)] + type(value).__name__
+    handlers = {int: "int"}
 
     def use(x):
-        return {"text": json.dumps([x.n]) + handler(x.n), "pickled": pickle.dumps(x.n)}
+        text = json.dumps([x.n]) + handlers[type(x.n)] + type(x.n).__name__
+        return {"n": x.n, "text": text, "pickled": pickle.dumps(x.n)}
 
-    (row,) = mapped(use, table_of([3])).to_pylist()
+    result = mapped(use, table_of([3]))
+    (row,) = result.to_pylist()
+    assert result["n"].type == pa.int16()
     assert row["text"] == "[3]intint" and b"gridbatch" not in row["pickled"]
-    assert mapped(lambda x: {"is": type(x.n) is int}, table_of([3]))["is"].to_pylist() == [True]
+
+
+def test_code_that_tests_for_the_very_class_gets_it():
+    def is_integer(value):
+        return type(value) is int
+
+    assert mapped(lambda x: {"is": is_integer(x.n)}, table_of([3]))["is"].to_pylist() == [True]

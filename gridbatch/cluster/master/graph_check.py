@@ -2,7 +2,7 @@
 
 import re
 
-from gridbatch.model.errors import UsageError, VersionError
+from gridbatch.model.errors import Failure, UsageError, VersionError
 from gridbatch.model.graph import GRAPH_FORMAT_VERSION, JobGraph, Stage
 from gridbatch.model.version import VERSION
 
@@ -24,6 +24,18 @@ def check_graph(graph: JobGraph) -> None:
         result in range(len(graph.stages)) and graph.stages[result].num_parts == 1
     ):
         raise UsageError(f"The result stage, {result}, must exist and have one part.")
+
+
+def refusal_to_resume(graph: JobGraph) -> Failure | None:
+    if graph.format_version == GRAPH_FORMAT_VERSION:
+        return None
+    return Failure.of(
+        VersionError(
+            f"Job {graph.id} was left unfinished by gridbatch {graph.gridbatch_version}, in format"
+            f" {graph.format_version}, and this master runs format {GRAPH_FORMAT_VERSION}."
+            " It has changed nothing. Submit it again."
+        )
+    )
 
 
 def _tables_exist(graph: JobGraph, stage: Stage) -> bool:

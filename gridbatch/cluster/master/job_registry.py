@@ -7,7 +7,7 @@ from collections import OrderedDict
 
 from gridbatch.cluster import protocol
 from gridbatch.cluster.background import Background
-from gridbatch.cluster.master.graph_check import check_graph
+from gridbatch.cluster.master.graph_check import check_graph, refusal_to_resume
 from gridbatch.cluster.master.job_run import JobRun, Services, first_report, release_files
 from gridbatch.cluster.orders import Printed
 from gridbatch.cluster.views import JobDetail, JobOutcome, ResultPiece
@@ -34,7 +34,9 @@ class JobRegistry:
         for graph, report in await self._services.store.unreleased():
             if report.state is JobState.RUNNING:
                 log.info("Job %s was unfinished, and is taken up again", graph.id)
-                self._launch(JobRun(graph, report, self._services), is_resumed=True)
+                run = JobRun(graph, report, self._services)
+                run.on_settled(refusal_to_resume(graph))  # One that had committed still succeeds.
+                self._launch(run, is_resumed=True)
             else:
                 self._background.spawn(self._release(graph.id))
 

@@ -23,6 +23,7 @@ test-all: test $(VENV)/.has-test-all $(VENV)/seaweedfs
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark --suites tpch --scale 10
+	$(BIN)/python -m bench.fixed_costs
 	$(BIN)/python -m bench.peers
 
 # One file that runs on this platform with this minor version of Python. Users' functions also

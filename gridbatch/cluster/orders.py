@@ -1,14 +1,15 @@
 """What the master tells a worker to do, and what the worker tells it back."""
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from gridbatch.model.errors import Failure
 from gridbatch.model.tables import Layout, Segment, Target
 from gridbatch.model.task import TaskCounters
+from gridbatch.model.values import value
 
 
-@dataclass(frozen=True)
+@value
 class WorkerInfo:
     id: str
     """The same as its data node's id."""
@@ -21,7 +22,7 @@ class WorkerInfo:
     link_bytes_per_second: float | None = None
 
 
-@dataclass(frozen=True)
+@value
 class Outputs:
     """Where the accepted outputs of some tasks lie, in the order of the tasks."""
 
@@ -31,14 +32,14 @@ class Outputs:
     attempts: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@value
 class StageInputSpec:
     is_bulk: bool
     is_shared: bool
     """Other tasks may read the same part, so the worker keeps what it fetches."""
 
 
-@dataclass(frozen=True)
+@value
 class StageSpec:
     """What all the tasks of a stage have in common."""
 
@@ -56,20 +57,20 @@ class StageSpec:
     gridbatch_version: str
 
 
-@dataclass(frozen=True)
+@value
 class ChunkRead:
     chunk: int | None
     segments: tuple[Segment, ...]
 
 
-@dataclass(frozen=True)
+@value
 class PartRead:
     part: int
     outputs: Outputs | None
     """None: as in the last task of this stage that the worker was given."""
 
 
-@dataclass(frozen=True)
+@value
 class RunTask:
     attempt: int
     """Unique among all jobs within one epoch of the master."""
@@ -87,7 +88,7 @@ def attempt_name(job: str, stage: int, task: int, attempt: int) -> str:
     return f"Job {job} stage {stage} task {task} attempt {attempt}"
 
 
-@dataclass(frozen=True)
+@value
 class Orders:
     """Obeyed in the order of the fields."""
 
@@ -102,7 +103,7 @@ class Orders:
         self.ended_jobs.extend(later.ended_jobs)
 
 
-@dataclass(frozen=True)
+@value
 class TaskDone:
     attempt: int
     digest: int
@@ -133,7 +134,7 @@ class Cause(enum.Enum):
     OUTPUT_LOST = 7
 
 
-@dataclass(frozen=True)
+@value
 class TaskFailed:
     attempt: int
     cause: Cause
@@ -142,14 +143,14 @@ class TaskFailed:
     """Producers whose output could not be read."""
 
 
-@dataclass(frozen=True)
+@value
 class Printed:
     job: str
     text: str
     is_stderr: bool
 
 
-@dataclass(frozen=True)
+@value
 class Events:
     """Taken in the order of the fields."""
 

@@ -7,6 +7,7 @@ from gridbatch.cluster.views import ClusterStatus, JobDetail, JobOutcome, Result
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport
 from gridbatch.model.units import MIB
+from gridbatch.model.values import value
 from gridbatch.net.messages import Done, Message, Request
 
 PRINTED_CHARACTERS_PER_JOB = MIB
@@ -20,29 +21,29 @@ class ClusterAddress:
     cluster_id: str
 
 
-@dataclass(frozen=True)
+@value
 class Hello(Request[ClusterAddress]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class GetStatus(Request[ClusterStatus]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class SubmitJob(Request[Done]):
     graph: JobGraph
 
 
-@dataclass(frozen=True)
+@value
 class AttendJob(Message):
     """Opens a stream that stays silent until the job is over. If it drops, the client is gone."""
 
     job: str
 
 
-@dataclass(frozen=True)
+@value
 class JobUpdate:
     epoch: int
     printed: tuple[Printed, ...]
@@ -51,7 +52,7 @@ class JobUpdate:
     """Its report's state says whether this is the end."""
 
 
-@dataclass(frozen=True)
+@value
 class WatchJob(Request[JobUpdate]):
     """Answered when the job ends or has printed, or else when progress is next due."""
 
@@ -61,14 +62,14 @@ class WatchJob(Request[JobUpdate]):
     num_printed: int
 
 
-@dataclass(frozen=True)
+@value
 class ResultLocation:
     epoch: int
     pieces: tuple[ResultPiece, ...]
     dead_after_seconds: float
 
 
-@dataclass(frozen=True)
+@value
 class LocateResult(Request[ResultLocation]):
     """Answered once the output of `first_task` and of those after it is there to be read."""
 
@@ -78,60 +79,60 @@ class LocateResult(Request[ResultLocation]):
     lost_attempt: int | None = None
 
 
-@dataclass(frozen=True)
+@value
 class EndJob(Request[JobReport]):
     """Cancel the job or, if it has succeeded, let its result go."""
 
     job: str
 
 
-@dataclass(frozen=True)
+@value
 class ListJobs(Request[list[JobReport]]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class GetJob(Request[JobDetail]):
     job: str
     with_attempts: bool
 
 
-@dataclass(frozen=True)
+@value
 class CompactionStarted:
     job: str | None
 
 
-@dataclass(frozen=True)
+@value
 class CompactTable(Request[CompactionStarted]):
     name: str
 
 
-@dataclass(frozen=True)
+@value
 class Join(Message):
     """Opens the stream on which one incarnation of a worker gets orders and sends events."""
 
     worker: WorkerInfo
 
 
-@dataclass(frozen=True)
+@value
 class Welcome(Message):
     epoch: int
     dead_after_seconds: float
 
 
-@dataclass(frozen=True)
+@value
 class Obey(Message):
     orders: Orders
 
 
-@dataclass(frozen=True)
+@value
 class Tell(Message):
     """With no events, a heartbeat."""
 
     events: Events
 
 
-@dataclass(frozen=True)
+@value
 class Usage:
     bytes_sent: int = 0
     bytes_received: int = 0
@@ -140,6 +141,6 @@ class Usage:
     memory_used_bytes: int = 0
 
 
-@dataclass(frozen=True)
+@value
 class GetUsage(Request[Usage]):
     pass

@@ -1,11 +1,11 @@
 """What the master tells clients and the status page."""
 
 import enum
-from dataclasses import dataclass
 
 from gridbatch.model.errors import Failure
 from gridbatch.model.reports import JobReport
 from gridbatch.model.tables import TableVersion
+from gridbatch.model.values import value
 
 
 class AttemptState(enum.StrEnum):
@@ -15,7 +15,7 @@ class AttemptState(enum.StrEnum):
     CANCELLED = "cancelled"
 
 
-@dataclass(frozen=True)
+@value
 class AttemptReport:
     attempt: int
     stage: int
@@ -29,21 +29,21 @@ class AttemptReport:
     failure: Failure | None
 
 
-@dataclass(frozen=True)
+@value
 class JobDetail:
     report: JobReport
     attempts: tuple[AttemptReport, ...]
     """The latest few thousand."""
 
 
-@dataclass(frozen=True)
+@value
 class JobOutcome:
     report: JobReport
     tables: tuple[TableVersion, ...] = ()
     """The saved tables, in stage order."""
 
 
-@dataclass(frozen=True)
+@value
 class WorkerStatus:
     id: str
     address: str
@@ -60,7 +60,7 @@ class WorkerStatus:
     """Resident, of the worker and its executors. 0 where the system does not tell."""
 
 
-@dataclass(frozen=True)
+@value
 class ClusterStatus:
     cluster_id: str
     namenode_address: str
@@ -68,7 +68,7 @@ class ClusterStatus:
     dead_workers: tuple[WorkerStatus, ...]
 
 
-@dataclass(frozen=True)
+@value
 class ResultPiece:
     """The output of one task of a job's result stage."""
 

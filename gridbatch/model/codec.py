@@ -88,7 +88,12 @@ def _decoder(annotation: Any) -> _Decoder:
 
 def _dataclass_decoder(cls: Any) -> _Decoder:
     hints = typing.get_type_hints(cls)
-    fields = [_decoder(hints[name]) for name in _field_names(cls)]
-    return lambda plain: cls(
-        *[read(part) for read, part in zip(fields, _expect(list, plain), strict=False)]
-    )
+    kinds = [hints[name] for name in _field_names(cls)]
+    readers = list(map(_decoder, kinds))
+
+    def decode_fields(plain: object) -> Any:
+        # Most fields are numbers and text, which are already what they should be.
+        parts = zip(kinds, readers, _expect(list, plain), strict=False)
+        return cls(*[part if type(part) is kind else read(part) for kind, read, part in parts])
+
+    return decode_fields

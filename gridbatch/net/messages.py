@@ -1,23 +1,21 @@
 """Typed messages, and the header that carries one in a frame."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_args, get_origin
 
 from gridbatch.model import codec
 from gridbatch.model.errors import Failure
+from gridbatch.model.values import value
 
 Reply = TypeVar("Reply")
 
 
-@dataclass(frozen=True)
 class Message:
-    """The base of frozen dataclasses that travel under their class name.
+    """The base of the dataclasses that travel under their class name.
 
     A receiver says which classes it expects, so a peer cannot make it build any other.
     """
 
 
-@dataclass(frozen=True)
 class Request(Message, Generic[Reply]):
     """A message that opens a call. `Reply` is any type that the codec can read."""
 
@@ -30,12 +28,12 @@ class Request(Message, Generic[Reply]):
                 (cls.reply_type,) = get_args(base)
 
 
-@dataclass(frozen=True)
+@value
 class Done(Message):
     """The reply that says only that the work is done."""
 
 
-@dataclass(frozen=True)
+@value
 class EndOfExchange(Message):
     """The last word of each side of a stream, and the answer to a call that failed."""
 

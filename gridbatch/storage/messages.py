@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gridbatch.model.errors import Failure
 from gridbatch.model.tables import Commit, TableVersion, Target
+from gridbatch.model.values import value
 from gridbatch.net.messages import Done, Message, Request
 from gridbatch.storage.reports import ClusterInfo, Disk, FsckReport, NodeInfo, TableHealth
 
@@ -19,17 +20,17 @@ class Peer:
 # From anyone to the name node. Each may be sent again without harm.
 
 
-@dataclass(frozen=True)
+@value
 class GetInfo(Request[ClusterInfo]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class ListNodes(Request[tuple[NodeInfo, ...]]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class KeepLease(Request[float]):
     """Opens or renews a lease. The reply is the seconds until it should be renewed."""
 
@@ -37,18 +38,18 @@ class KeepLease(Request[float]):
     seconds: float | None
 
 
-@dataclass(frozen=True)
+@value
 class CloseLease(Request[Done]):
     lease: str
 
 
-@dataclass(frozen=True)
+@value
 class PinTable(Request[TableVersion]):
     name: str
     lease: str
 
 
-@dataclass(frozen=True)
+@value
 class HoldTable(Request[Done]):
     table_id: str
     name: str | None
@@ -56,90 +57,90 @@ class HoldTable(Request[Done]):
     lease: str
 
 
-@dataclass(frozen=True)
+@value
 class LookUpTable(Request[TableVersion | None]):
     name: str
 
 
-@dataclass(frozen=True)
+@value
 class ListTables(Request[list[str]]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class GetHealth(Request[tuple[TableHealth, ...]]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class DropTable(Request[Done]):
     id: str
     name: str
 
 
-@dataclass(frozen=True)
+@value
 class RenameTable(Request[Done]):
     id: str
     old: str
     new: str
 
 
-@dataclass(frozen=True)
+@value
 class HasTaken(Request[bool]):
     name: str
     commit_id: str
 
 
-@dataclass(frozen=True)
+@value
 class GetPlacement(Request[tuple[tuple[str, ...], ...]]):
     num_chunks: int
 
 
-@dataclass(frozen=True)
+@value
 class ApplyCommit(Request[tuple[TableVersion, ...]]):
     commit: Commit
 
 
-@dataclass(frozen=True)
+@value
 class GetOutcome(Request[tuple[TableVersion, ...] | None]):
     id: str
 
 
-@dataclass(frozen=True)
+@value
 class ListCompactions(Request[list[str]]):
     appends_are_over: bool
     """The cluster is about to stop, so no table need wait to see whether more will come."""
 
 
-@dataclass(frozen=True)
+@value
 class PlanCompaction(Request[TableVersion | None]):
     name: str
     lease: str
     full: bool
 
 
-@dataclass(frozen=True)
+@value
 class CheckReplicas(Request[FsckReport]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class GetBackup(Request[bytes]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class AcceptCatalog(Request[Done]):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class SetDraining(Request[NodeInfo]):
     worker: str
     draining: bool
 
 
-@dataclass(frozen=True)
+@value
 class Allotment:
     segment: str
     chain: tuple[Peer, ...]
@@ -148,7 +149,7 @@ class Allotment:
     """What fits in the plain chunk that the segment is expected to go on."""
 
 
-@dataclass(frozen=True)
+@value
 class Allot(Request[Allotment]):
     """Asks where a new segment goes."""
 
@@ -165,7 +166,7 @@ class Allot(Request[Allotment]):
     avoid: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@value
 class Whereabouts:
     description: str
     """Names the segment's table and chunk."""
@@ -174,7 +175,7 @@ class Whereabouts:
     """For how long a replica that cannot be read now may yet turn up."""
 
 
-@dataclass(frozen=True)
+@value
 class Locate(Request[Whereabouts]):
     segment: str
 
@@ -182,13 +183,13 @@ class Locate(Request[Whereabouts]):
 # Between a data node and the name node.
 
 
-@dataclass(frozen=True)
+@value
 class Welcome:
     session: str
     heartbeat_seconds: float
 
 
-@dataclass(frozen=True)
+@value
 class Register(Request[Welcome]):
     """A data node's full report. It voids all earlier reports and orders."""
 
@@ -203,13 +204,13 @@ class Register(Request[Welcome]):
     disk: Disk
 
 
-@dataclass(frozen=True)
+@value
 class CopyOrder:
     segment: str
     sources: tuple[Peer, ...]
 
 
-@dataclass(frozen=True)
+@value
 class Orders:
     last_commit: str | None = None
     """To be remembered before anything is deleted. None if it has not changed."""
@@ -218,7 +219,7 @@ class Orders:
     copy: tuple[CopyOrder, ...] = ()
 
 
-@dataclass(frozen=True)
+@value
 class Heartbeat(Request[Orders | None]):
     """What has changed since the last report. No reply tells the node to register again."""
 
@@ -230,14 +231,14 @@ class Heartbeat(Request[Orders | None]):
     failed_copies: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@value
 class Verified:
     num_replicas: int
     num_bytes: int
     damaged: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@value
 class VerifyReplicas(Request[Verified]):
     """Answered once the node has read every replica, and reported the damage in a heartbeat."""
 
@@ -247,7 +248,7 @@ class VerifyReplicas(Request[Verified]):
 # Streams to and from a data node.
 
 
-@dataclass(frozen=True)
+@value
 class PutSegment(Message):
     """Followed by pieces, and answered by `Stored`. The receiver is the first of the chain."""
 
@@ -255,14 +256,14 @@ class PutSegment(Message):
     chain: tuple[Peer, ...]
 
 
-@dataclass(frozen=True)
+@value
 class GetSegment(Message):
     """Answered by pieces."""
 
     segment: str
 
 
-@dataclass(frozen=True)
+@value
 class Piece(Message):
     """Goes with whole blocks of a segment, of which only the very last may be short."""
 
@@ -271,7 +272,7 @@ class Piece(Message):
     """Set on the last piece."""
 
 
-@dataclass(frozen=True)
+@value
 class Stored(Message):
     nodes: tuple[str, ...]
     """The start of the chain, as far as it has synced the segment."""

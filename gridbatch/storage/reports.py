@@ -1,9 +1,9 @@
 """What the name node tells about the cluster, its workers and its tables."""
 
-from dataclasses import dataclass
+from gridbatch.model.values import value
 
 
-@dataclass(frozen=True)
+@value
 class ClusterInfo:
     cluster_id: str
     default_chunks: int
@@ -13,7 +13,7 @@ class ClusterInfo:
     """Why the name node is read-only, if it is."""
 
 
-@dataclass(frozen=True)
+@value
 class Disk:
     used_bytes: int = 0
     """Taken by the node's replicas."""
@@ -21,7 +21,7 @@ class Disk:
     total_bytes: int = 0
 
 
-@dataclass(frozen=True)
+@value
 class NodeInfo:
     id: str
     address: str
@@ -34,7 +34,7 @@ class NodeInfo:
     """Held or on their way. None until the node has reported, and once it is dead."""
 
 
-@dataclass(frozen=True)
+@value
 class TableHealth:
     name: str
     index: tuple[str, ...]
@@ -60,7 +60,7 @@ class TableHealth:
         return sum(self.chunk_bytes)
 
 
-@dataclass(frozen=True)
+@value
 class FsckReport:
     replicas_checked: int
     bytes_checked: int

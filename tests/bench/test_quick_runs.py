@@ -73,3 +73,8 @@ def test_the_simulation_moves_as_many_bytes_as_a_real_run(run_quick):
     for job in ("Neighbor", "Self-Join"):
         assert all(cell.endswith(", 0.0 GB") for cell in rows[job][0])
     assert rows["memory, 60 x 60 against 15 x 15"][0][-1] == "met"
+
+
+def test_fixed_costs_are_measured_for_each_case(run_quick):
+    rows = run_quick("fixed_costs")
+    assert list(rows) == ["from records", "from a CSV file", "chunks: 1", "chunks: 16"]

@@ -9,7 +9,7 @@ from gridbatch.model.errors import GridBatchError
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Chunk, Commit, SaveMode, TableChange, Target
 from gridbatch.storage import durable
-from gridbatch.storage.namenode.catalog_file import CatalogFile
+from gridbatch.storage.namenode import catalog_file
 from tests.storage.power_cut import Disk, unpack
 from tests.storage.rig import Rig, eventually
 from tests.storage.support import SCHEMA, segments_of, write_segment
@@ -81,15 +81,10 @@ async def test_promise_5_a_power_cut_at_any_moment_keeps_what_was_acknowledged(r
 
 @pytest.mark.parametrize("unsynced", [".parquet", ".sums", "segments", "worker-0", "catalog"])
 async def test_the_power_cut_exposes_a_missing_sync(rig, monkeypatch, unsynced):
-    sync, prepare = durable.sync, CatalogFile._prepare
-
-    def prepare_carelessly(self):
-        prepare(self)
-        self._database.execute("PRAGMA synchronous = NORMAL")
-
+    sync = durable.sync
     monkeypatch.setattr(durable, "sync", lambda path: path.name.endswith(unsynced) or sync(path))
     if unsynced == "catalog":
-        monkeypatch.setattr(CatalogFile, "_prepare", prepare_carelessly)
+        monkeypatch.setattr(catalog_file, "_SYNCED", "PRAGMA synchronous = NORMAL")
     images = await record_images(rig)
     with pytest.raises((AssertionError, GridBatchError)):
         await check_recovery(rig.folder / "image", *images[-1])

@@ -131,7 +131,13 @@ class EmbeddedCluster:
 
             master_dir = str(node_dir(folder.path, Role.MASTER))
             self.master = await start(
-                NodeOptions(Role.MASTER, master_dir, namenode=namenode.address, backup_tasks=False)
+                NodeOptions(
+                    Role.MASTER,
+                    master_dir,
+                    namenode=namenode.address,
+                    backup_tasks=False,
+                    resumes_work=False,
+                )
             )
             self.address = self.master.address
             await _cancel_unfinished_jobs(self.master)
@@ -163,7 +169,7 @@ def _namenode_options(folder: ClusterFolder) -> NodeOptions:
         str(node_dir(folder.path, Role.NAMENODE)),
         chunks=DEFAULT_CHUNKS if folder.is_new else None,
         dead_after_seconds=_DEAD_AFTER_SECONDS,
-        inherit_leases=False,
+        resumes_work=False,
     )
 
 

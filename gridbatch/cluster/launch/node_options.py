@@ -27,13 +27,13 @@ class NodeOptions:
     advertise: str | None = None
     link_bytes_per_second: float | None = None
     peer_bytes_per_second: dict[str, float] = field(default_factory=dict)
+    resumes_work: bool = True
+    """False where no client or job can have outlived the node, as in an embedded cluster."""
 
     # The name node's.
     chunks: int | None = None
     replicas: int | None = None
     dead_after_seconds: float = 30.0
-    inherit_leases: bool = True
-    """False where no client or job can have outlived the name node."""
 
     # The master's.
     namenode: str = DEFAULT_NAMENODE

@@ -79,10 +79,16 @@ def _assemble(options: NodeOptions, endpoint: Endpoint) -> NameNode | Master | W
                 default_chunks=options.chunks,
                 default_replicas=options.replicas,
                 dead_after_seconds=options.dead_after_seconds,
-                inherit_leases=options.inherit_leases,
+                inherit_leases=options.resumes_work,
             )
         case Role.MASTER:
-            return Master(endpoint, data_dir, options.namenode, backup_tasks=options.backup_tasks)
+            return Master(
+                endpoint,
+                data_dir,
+                options.namenode,
+                backup_tasks=options.backup_tasks,
+                resumes_jobs=options.resumes_work,
+            )
         case Role.WORKER:
             return Worker(
                 endpoint,

@@ -43,11 +43,9 @@ class JobRegistry:
     async def submit(self, graph: JobGraph) -> JobRun | None:
         """Return None if a job with this id has been and gone."""
         check_graph(graph)
-        store = self._services.store
         async with self._admitting:
-            if graph.id not in self._runs and await store.outcome(graph.id) is None:
-                report = first_report(graph)
-                await store.add(graph, report)
+            report = first_report(graph)
+            if graph.id not in self._runs and await self._services.store.add(graph, report):
                 log.info("Job %s submitted: %r", graph.id, graph.description)
                 self._launch(JobRun(graph, report, self._services))
         return self._runs.get(graph.id)

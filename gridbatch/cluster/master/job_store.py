@@ -40,10 +40,14 @@ COMMIT;
 
 
 class JobStore:
-    """Each coroutine is one synced transaction. They run off the loop, in the order of calls."""
+    """Each coroutine is one transaction. They run off the loop, in the order of calls.
 
-    def __init__(self, path: Path) -> None:
+    They are synced, unless no job is to be resumed: a power cut then costs only some history.
+    """
+
+    def __init__(self, path: Path, *, resumes_jobs: bool = True) -> None:
         self._path = path
+        self._synchronous = "FULL" if resumes_jobs else "NORMAL"
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="job-store")
         self._database: sqlite3.Connection | None = None
         self._released: deque[str] = deque()
@@ -57,8 +61,12 @@ class JobStore:
 
         return await self._transact(advance)
 
-    async def add(self, graph: JobGraph, report: JobReport) -> None:
-        def insert(database: sqlite3.Connection) -> None:
+    async def add(self, graph: JobGraph, report: JobReport) -> bool:
+        """Return False if it has a job with this id already."""
+
+        def insert(database: sqlite3.Connection) -> bool:
+            if database.execute("SELECT 1 FROM jobs WHERE id = ?", (graph.id,)).fetchall():
+                return False
             self._delete_released(database)
             nothing = codec.encode(())
             added = database.execute(
@@ -70,8 +78,9 @@ class JobStore:
                 "DELETE FROM jobs WHERE position <= ? AND id NOT IN (SELECT id FROM graphs)",
                 ((added.lastrowid or 0) - HISTORY_JOBS,),
             )
+            return True
 
-        await self._transact(insert)
+        return await self._transact(insert)
 
     async def update(self, outcome: JobOutcome, attempts: tuple[AttemptReport, ...]) -> None:
         """A job whose stored state is no longer running is never run again."""
@@ -153,7 +162,7 @@ class JobStore:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             check_format_version(version, JOB_STORE_FORMAT_VERSION, self._path)
             database.execute("PRAGMA journal_mode = WAL")
-            database.execute("PRAGMA synchronous = FULL")
+            database.execute(f"PRAGMA synchronous = {self._synchronous}")
             if version == 0:
                 database.executescript(_SCHEMA)
         except BaseException:

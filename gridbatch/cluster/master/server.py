@@ -42,10 +42,11 @@ class Master:
         namenode_address: str,
         *,
         backup_tasks: bool = True,
+        resumes_jobs: bool = True,
     ) -> None:
         self._endpoint = endpoint
         self._directory = DataDirectory(data_dir, "master")
-        self._store = JobStore(self._directory.path / "jobs.sqlite")
+        self._store = JobStore(self._directory.path / "jobs.sqlite", resumes_jobs=resumes_jobs)
         self._dfs = Dfs(endpoint, namenode_address)
         self._hasty_dfs = Dfs(endpoint, namenode_address, patience_seconds=0)
         self._server = Server(endpoint)

@@ -59,7 +59,6 @@ class Attempt:
         files: JobFiles,
         facilities: Facilities,
     ) -> None:
-        self.scratch_dir = files.folder / f"scratch-{order.attempt}"
         self._order = order
         self._spec = spec
         self._outputs = outputs
@@ -75,7 +74,8 @@ class Attempt:
         name = attempt_name(order.job, order.stage, order.task, order.attempt)
         log.debug("%s started", name)
         try:
-            outbox.done(await self._run())
+            async with self._files.scratch_dir(order.attempt) as self._scratch_dir:
+                outbox.done(await self._run())
             log.debug("%s succeeded", name)
             return
         except AttemptError as ended:
@@ -94,7 +94,6 @@ class Attempt:
         order = self._order
         self._check_versions()
         self._facilities.executors.start()
-        self.scratch_dir.mkdir(parents=True)
         started_at = time.monotonic()
         segments = await gather_all(map(self._local_chunk, range(len(order.chunks))))
         parts = await gather_all(map(self._local_parts, range(len(order.parts))))
@@ -148,7 +147,7 @@ class Attempt:
         files, num_fetched = await self._files.parts(
             self._outputs[stage_input],
             self._order.parts[stage_input].part,
-            None if source.is_shared else self.scratch_dir,
+            None if source.is_shared else self._scratch_dir,
         )
         if source.is_bulk:
             self._bulk_bytes += num_fetched
@@ -169,7 +168,7 @@ class Attempt:
             segments,
             parts,
             facilities.slot_memory_bytes,
-            str(self.scratch_dir),
+            str(self._scratch_dir),
             str(self._files.output_path(order.attempt)),
         )
         loop = asyncio.get_running_loop()

@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import fcntl
+import functools
 import gc
 import io
 import os
@@ -59,13 +60,14 @@ def _serve(channel: socket.socket) -> None:
     keep_freed_buffers()
     runner = TaskRunner()
     collected_at_bytes = resident_bytes(os.getpid())
-    channel.sendall(framed(FromExecutor()))
+    announce = functools.partial(channel.sendall, framed(FromExecutor()))
+    announce()
     incoming = channel.makefile("rb")
     while length := incoming.read(LENGTH.size):
         message = codec.decode(ToExecutor, incoming.read(*LENGTH.unpack(length)))
         if message.run is not None:
             reset_peak_memory()
-            reply = runner.run(message.run, lambda: channel.sendall(framed(FromExecutor())))
+            reply = runner.run(message.run, announce if message.run.spec else lambda: None)
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):  # A function may have closed or replaced it.
                     stream.flush()

@@ -1,17 +1,18 @@
 """What a worker and its executors say to each other, each message after its length."""
 
 import struct
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from gridbatch.cluster.orders import StageSpec, TaskFailed
 from gridbatch.execution.output_file import PartFile
 from gridbatch.model import codec
 from gridbatch.model.task import SegmentFile, TaskCounters
+from gridbatch.model.values import value
 
 LENGTH = struct.Struct("<Q")
 
 
-@dataclass(frozen=True)
+@value
 class TaskRequest:
     attempt: int
     job: str
@@ -26,7 +27,7 @@ class TaskRequest:
     output_path: str
 
 
-@dataclass(frozen=True)
+@value
 class TaskReply:
     digest: int = 0
     part_bytes: tuple[int, ...] = ()
@@ -39,16 +40,16 @@ class TaskReply:
     damaged_segment: str | None = None
 
 
-@dataclass(frozen=True)
+@value
 class ToExecutor:
     run: TaskRequest | None = None
     ended_job: str | None = None
 
 
-@dataclass(frozen=True)
+@value
 class FromExecutor:
     reply: TaskReply | None = None
-    """None says that the executor is ready, or later that a program is loaded and has begun."""
+    """None says that the executor is ready, or later that it has loaded a program."""
 
 
 def framed(message: ToExecutor | FromExecutor) -> bytes:

@@ -92,6 +92,7 @@ class ExecutorProcess:
         known = self._known_stages.setdefault(request.job, set())
         if request.stage in known:
             request = dataclasses.replace(request, spec=None)
+            on_begin()  # It has the program loaded.
         known.add(request.stage)
         assert self._streams
         try:

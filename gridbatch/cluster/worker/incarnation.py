@@ -1,7 +1,6 @@
 """All that a worker holds between joining the master and losing it."""
 
 import asyncio
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,16 +8,9 @@ from gridbatch.cluster.background import Background, cancel_all
 from gridbatch.cluster.orders import Orders, Outputs, Printed, RunTask, StageSpec
 from gridbatch.cluster.protocol import PRINTED_CHARACTERS_PER_JOB
 from gridbatch.cluster.worker.attempt import Attempt, Facilities
-from gridbatch.cluster.worker.job_files import JobFiles, Peers
+from gridbatch.cluster.worker.job_files import JobFiles, Peers, remove_folder
 from gridbatch.cluster.worker.transfer import FetchPart
 from gridbatch.execution.output_file import PartFile
-
-
-async def remove_folder(folder: Path) -> None:
-    try:
-        folder.rmdir()  # Most scratch folders are empty, and not worth a thread.
-    except OSError:
-        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
 @dataclass
@@ -82,13 +74,7 @@ class Incarnation:
                 job.outputs[order.stage, position] = read.outputs
         outputs = [job.outputs[order.stage, position] for position in range(len(order.parts))]
         attempt = Attempt(order, job.specs[order.stage], outputs, job.files, self._facilities)
-        job.attempts[order.attempt] = self._background.spawn(self._run(attempt))
-
-    async def _run(self, attempt: Attempt) -> None:
-        try:
-            await attempt.run()
-        finally:
-            await remove_folder(attempt.scratch_dir)
+        job.attempts[order.attempt] = self._background.spawn(attempt.run())
 
     async def _discard(self, job: _Job, number: int) -> None:
         await cancel_all([job.attempts[number]])

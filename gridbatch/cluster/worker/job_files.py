@@ -1,9 +1,12 @@
 """One job's files on one worker: its attempts' outputs, and the inputs fetched for them."""
 
 import asyncio
+import contextlib
 import itertools
+import os
 import random
-from collections.abc import Sequence
+import shutil
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +21,10 @@ from gridbatch.net.endpoint import Endpoint
 from gridbatch.storage.datanode.server import DataNode
 
 _PEERS_AT_ONCE = 8
+
+
+async def remove_folder(folder: Path) -> None:
+    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
 class AttemptError(Exception):
@@ -67,6 +74,26 @@ class JobFiles:
         self._parts: dict[tuple[int, int], _Fetch] = {}
         """By attempt and part."""
         self._file_numbers = itertools.count()
+        self._empty_scratch_dirs: list[Path] = []
+
+    @contextlib.asynccontextmanager
+    async def scratch_dir(self, attempt: int) -> AsyncIterator[Path]:
+        """An empty folder. One that stays so is used again, as removing it takes a while."""
+        if self._empty_scratch_dirs:
+            folder = self._empty_scratch_dirs.pop()
+        else:
+            folder = self.folder / f"scratch-{attempt}"
+            folder.mkdir(parents=True)
+        is_reusable = False
+        try:
+            yield folder
+            with contextlib.suppress(OSError):
+                is_reusable = not os.listdir(folder)
+        finally:
+            if is_reusable:
+                self._empty_scratch_dirs.append(folder)
+            else:
+                await remove_folder(folder)
 
     def output_path(self, attempt: int) -> Path:
         return self.folder / f"output-{self._peers.epoch}-{attempt}"
@@ -78,7 +105,7 @@ class JobFiles:
             task = asyncio.create_task(self._peers.datanode.local_path(segment, self.folder))
             fetch = self._segments[segment.id] = _Fetch(task)
         path, num_fetched = await fetch.result()
-        if not path.is_relative_to(self.folder):  # A replica, which repair may move or replace.
+        if path.parent != self.folder:  # A replica, which repair may move or replace.
             self._segments.pop(segment.id, None)
         file = SegmentFile(str(path), segment.num_records, segment.num_bytes, segment.statistics)
         return file, num_fetched

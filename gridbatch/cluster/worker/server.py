@@ -12,8 +12,8 @@ from gridbatch.cluster.orders import Printed, WorkerInfo
 from gridbatch.cluster.protocol import RECONNECT_SECONDS, GetUsage, Join, Obey, Usage, Welcome
 from gridbatch.cluster.worker.attempt import Facilities
 from gridbatch.cluster.worker.executor_pool import DebugThread, Executors, ProcessPool
-from gridbatch.cluster.worker.incarnation import Incarnation, remove_folder
-from gridbatch.cluster.worker.job_files import Peers
+from gridbatch.cluster.worker.incarnation import Incarnation
+from gridbatch.cluster.worker.job_files import Peers, remove_folder
 from gridbatch.cluster.worker.outbox import Outbox
 from gridbatch.cluster.worker.transfer import FetchPart, OutputsMissing, send_part
 from gridbatch.model.errors import UnreachableError, UsageError

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import aiofiles
@@ -16,13 +15,14 @@ from gridbatch.execution.output_file import (
     damaged_output,
     index_bytes,
 )
+from gridbatch.model.values import value
 from gridbatch.net.channel import PIECE_BYTES, Channel
 from gridbatch.net.messages import Message
 
 _BYTES_PER_DISK_CALL = 4 * PIECE_BYTES
 
 
-@dataclass(frozen=True)
+@value
 class FetchPart(Message):
     job: str
     epoch: int
@@ -30,7 +30,7 @@ class FetchPart(Message):
     part: int
 
 
-@dataclass(frozen=True)
+@value
 class PartIndex(Message):
     """The blocks follow back to back, cut into pieces without regard to their ends."""
 
@@ -38,12 +38,12 @@ class PartIndex(Message):
     """For each attempt, the size and the checksum of each block."""
 
 
-@dataclass(frozen=True)
+@value
 class PartPiece(Message):
     pass
 
 
-@dataclass(frozen=True)
+@value
 class OutputsMissing(Message):
     attempts: tuple[int, ...]
 

@@ -11,10 +11,11 @@ from gridbatch.model.errors import ProtocolError, StorageError
 from gridbatch.storage import durable
 from gridbatch.storage.directory import check_format_version
 from gridbatch.storage.errors import disk_errors
-from gridbatch.storage.namenode.rows import Change, Row
+from gridbatch.storage.namenode.rows import Change, HoldRow, LeaseRow, Row
 
 CATALOG_FILE_NAME = "catalog.sqlite3"
 CATALOG_FORMAT_VERSION = 1
+_SYNCED, _UNSYNCED = "PRAGMA synchronous = FULL", "PRAGMA synchronous = NORMAL"
 _JOURNAL_MODE_OFFSET, _NO_LOG = 18, b"\x01"
 _ROW_CLASSES = {row_class.__name__: row_class for row_class in Row.__subclasses__()}
 
@@ -22,8 +23,10 @@ _ROW_CLASSES = {row_class.__name__: row_class for row_class in Row.__subclasses_
 class CatalogFile:
     """Its methods block, and must all be called from the thread that opened it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, syncs_leases: bool = True) -> None:
+        """Where the next run ends every lease anyway, what they hold need not be synced."""
         self._path = path
+        self._unsynced_rows = () if syncs_leases else (LeaseRow, HoldRow)
         with self._errors("open"):
             _discard_foreign_log(path)
             self._database = sqlite3.connect(path)
@@ -39,7 +42,9 @@ class CatalogFile:
             return Change([codec.decode(_ROW_CLASSES[kind], value) for kind, value in rows])
 
     def write(self, change: Change) -> None:
+        is_unsynced = all(isinstance(r, self._unsynced_rows) for r in (*change.put, *change.delete))
         with self._errors("write"), self._database:
+            self._database.execute(_UNSYNCED if is_unsynced else _SYNCED)
             self._database.executemany(
                 "DELETE FROM rows WHERE kind = ? AND key = ?", map(_key, change.delete)
             )
@@ -67,7 +72,7 @@ class CatalogFile:
         (verdict,) = self._database.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise sqlite3.DatabaseError(f"it is damaged ({verdict}); restore a backup")
-        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        self._database.executescript(f"PRAGMA journal_mode = WAL; {_SYNCED};")
         if version == 0:
             self._database.executescript(
                 f"""BEGIN;

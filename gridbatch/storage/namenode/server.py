@@ -117,7 +117,8 @@ class NameNode:
     def _open_catalog(self) -> Catalog:
         directory = self._open_files.enter_context(DataDirectory(self._data_dir, "namenode"))
         path = directory.path / CATALOG_FILE_NAME
-        self._file = self._open_files.enter_context(contextlib.closing(CatalogFile(path)))
+        self._file = CatalogFile(path, syncs_leases=self._inherit_leases)
+        self._open_files.callback(self._file.close)
         catalog, run = Catalog(), new_id()[:RUN_DIGITS]
         if stored := self._file.load():
             catalog.load(stored)

@@ -6,12 +6,14 @@ condition would have raised, but never changes which records pass.
 
 import bisect
 import functools
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage_type
+from gridbatch.columns.keys.kinds import DAY_NANOSECONDS, KeyKind, key_kind, storage_type
 from gridbatch.columns.ranges import Point, ValueRange, points
 from gridbatch.expr.bound import Bound, conjuncts
 
@@ -20,6 +22,8 @@ Ranges = Mapping[str, ValueRange]
 
 _MAX_DEPTH = 32
 _MAX_NODES = 10_000
+_MAX_CALENDAR_DAYS = 10_000_000
+"""Arrow's calendar wraps around soon after."""
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _ON_ONE_CLOCK = {KeyKind.DATE, KeyKind.NAIVE_TIMESTAMP}
@@ -39,10 +43,11 @@ _ValueTest = Callable[[Point, Point], tuple[bool, bool]]
 
 
 class RangeTest:
-    def __init__(self, condition: Bound) -> None:
+    def __init__(self, condition: Bound, hints: Sequence[Bound] = ()) -> None:
+        """Records that fail `hints` may be skipped too, but nobody has to test them for it."""
         self.terms = conjuncts(condition)
-        self.fields = sorted(condition.fields)
-        self._tests = [_test_of(term, _MAX_DEPTH) for term in self.terms]
+        self.fields = sorted(condition.fields.union(*(hint.fields for hint in hints)))
+        self._tests = [_test_of(term, _MAX_DEPTH) for term in (*self.terms, *hints)]
 
     def may_hold(self, ranges: Ranges) -> bool:
         return all(test(ranges).true for test in self._tests)
@@ -52,7 +57,7 @@ class RangeTest:
         outcomes = [test(ranges) for test in self._tests]
         if not all(each.true for each in outcomes):
             return None
-        return {position for position, each in enumerate(outcomes) if each != _TRUE}
+        return {position for position in range(len(self.terms)) if outcomes[position] != _TRUE}
 
 
 def _test_of(node: Bound, depth: int) -> _Test:
@@ -63,27 +68,67 @@ def _test_of(node: Bound, depth: int) -> _Test:
         tests = [_test_of(operand, depth - 1) for operand in node.operands]
         connect = {"&": _all, "|": _any, "~": _none}[node.function]
         return lambda ranges: connect([test(ranges) for test in tests])
+    subject = next((each for each in node.operands if each.constant is None), node)
+    if (range_in := _range_finder(subject)) is None:
+        return lambda _: _ANY
+    if node.function in ("is_null", "is_not_null"):
+        return lambda ranges: _of_nulls(node.function == "is_null", range_in(ranges))
+    if (test := _value_test(node, subject)) is None:
+        return lambda _: _ANY
+    # A range says nothing of NaN, which passes only `!=`.
+    of_nan = node.function == "!=" if pa.types.is_floating(storage_type(subject.type)) else None
+    return lambda ranges: _of_values(test, of_nan, range_in(ranges))
+
+
+def _range_finder(node: Bound) -> Callable[[Ranges], ValueRange | None] | None:
     if node.field_name is not None:
-        return functools.partial(_of_values, node, functools.partial(_compared, "==", 1), False)
-    field = next((each for each in node.operands if each.field_name is not None), None)
-    if field is not None and node.function in ("is_null", "is_not_null"):
-        return functools.partial(_of_nulls, field.detail, node.function == "is_null")
-    if field is not None and (test := _value_test(node, field)):
-        return functools.partial(_of_values, field, test, node.function == "!=")
-    return lambda _: _ANY
+        return lambda ranges: ranges.get(node.detail)
+    is_day = node.function == "dt.date" or (node.function, node.type) == ("cast", pa.date32())
+    if not (is_day or node.function == "dt.year"):
+        return None
+    (time,), rising = node.operands, _day_of if is_day else _year_of
+    if time.field_name is None or key_kind(time.type) not in _ON_ONE_CLOCK:
+        return None
+
+    def find(ranges: Ranges) -> ValueRange | None:
+        known = ranges.get(time.detail)
+        if known is None or known.low is None or known.high is None:
+            return known and known._replace(low=None, high=None)
+        if max(-known.low, known.high) > _MAX_CALENDAR_DAYS * DAY_NANOSECONDS:
+            return None
+        return known._replace(low=rising(known.low), high=rising(known.high))
+
+    return find
 
 
-def _value_test(node: Bound, field: Bound) -> _ValueTest | None:
-    if node.function in _MIRRORED:
-        left, right = node.operands
-        symbol, other = (
-            (node.function, right) if left is field else (_MIRRORED[node.function], left)
-        )
-        if other.constant is not None and (found := _points_beside(field, [other.detail])):
-            return functools.partial(_compared, symbol, found[0])
+def _day_of(nanoseconds: Point) -> Point:
+    return int(nanoseconds) // DAY_NANOSECONDS * DAY_NANOSECONDS
+
+
+def _year_of(nanoseconds: Point) -> Point:
+    day = np.datetime64(int(nanoseconds) // DAY_NANOSECONDS, "D")
+    return int(day.astype("datetime64[Y]").astype(np.int64)) + 1970
+
+
+def _value_test(node: Bound, subject: Bound) -> _ValueTest | None:
+    if node is subject:
+        return functools.partial(_compared, "==", 1) if node.type == pa.bool_() else None
     if node.function == "isin":
-        found = _points_beside(field, [wanted for _, wanted in node.detail])
+        found = _points_beside(subject, [wanted for _, wanted in node.detail])
         return None if found is None else functools.partial(_among, sorted(found))
+    if len(node.operands) != 2:
+        return None
+    is_first = node.operands[0] is subject
+    other = node.operands[is_first]
+    if other.constant is None or not (found := _points_beside(subject, [other.detail])):
+        return None
+    if node.function in _MIRRORED:
+        symbol = node.function if is_first else _MIRRORED[node.function]
+        return functools.partial(_compared, symbol, found[0])
+    if is_first and node.function == "str.starts_with":
+        return functools.partial(_starting_with, found[0])
+    if is_first and node.function == "str.like":
+        return functools.partial(_starting_with, re.split(rb"[%_]", found[0])[0])
     return None
 
 
@@ -96,21 +141,17 @@ def _points_beside(field: Bound, constants: list[pa.Array]) -> list[Point] | Non
     return None if None in found else found
 
 
-def _of_values(field: Bound, test: _ValueTest, nan_passes: bool, ranges: Ranges) -> _Outcomes:
-    known = ranges.get(field.detail)
+def _of_values(test: _ValueTest, of_nan: bool | None, known: ValueRange | None) -> _Outcomes:
     if known is None:
         return _ANY
     if not known.has_values:
         return _Outcomes(true=False, false=False, null=True)
     is_bounded = known.low is not None and known.high is not None
     true, false = test(known.low, known.high) if is_bounded else (True, True)
-    if pa.types.is_floating(storage_type(field.type)):  # A range says nothing of NaN.
-        true, false = true or nan_passes, false or not nan_passes
-    return _Outcomes(true, false, known.num_nulls != 0)
+    return _Outcomes(true or of_nan is True, false or of_nan is False, known.num_nulls != 0)
 
 
-def _of_nulls(name: str, wants_null: bool, ranges: Ranges) -> _Outcomes:
-    known = ranges.get(name)
+def _of_nulls(wants_null: bool, known: ValueRange | None) -> _Outcomes:
     nulls, values = (True, True) if known is None else (known.num_nulls != 0, known.has_values)
     return _Outcomes(nulls if wants_null else values, values if wants_null else nulls, null=False)
 
@@ -130,6 +171,10 @@ def _compared(symbol: str, constant: Point, low: Point, high: Point) -> tuple[bo
 def _among(wanted: list[Point], low: Point, high: Point) -> tuple[bool, bool]:
     is_inside = bisect.bisect_left(wanted, low) < bisect.bisect_right(wanted, high)
     return is_inside, not (is_inside and low == high)
+
+
+def _starting_with(prefix: bytes, low: Point, high: Point) -> tuple[bool, bool]:
+    return low[: len(prefix)] <= prefix <= high, True
 
 
 def _all(parts: list[_Outcomes]) -> _Outcomes:

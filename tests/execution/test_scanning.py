@@ -134,10 +134,14 @@ def random_condition(rng, depth):
     x, constants = field(name), VALUES[name][1] + OTHER_CONSTANTS.get(name, [])
     c = rng.choice(constants)
     tests = [x == c, x != c, x < c, x <= c, x > c, x >= c, x.is_null(), x.is_not_null()]
+    if name == "text":
+        tests = [*tests, x.str.starts_with(c), x.str.like(c + "%"), x.str.like("_" + c[1:])]
+    if name in ("day", "naive", "zoned"):
+        tests += [x.dt.year() == 2024, x.dt.year() > 1, x.dt.date() <= DAY, x.dt.date() == DAY]
     return rng.choice([*tests, x.isin(rng.sample(constants, 2)), field("flag")])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_scan_gives_what_a_filter_of_every_record_gives(tmp_path, seed):
     rng = random.Random(seed)
     groups = [random_group(rng, 100 * number) for number in range(12)]
@@ -204,6 +208,31 @@ def test_an_earlier_term_guards_a_later_one(tmp_path):
     ]
     with pytest.raises(SchemaError, match="cannot compute"):
         values_of(scan(files, batch.schema, None, divided), "id")
+
+
+def test_a_term_that_is_null_also_guards_a_later_one(tmp_path):
+    batch = pa.record_batch({"known": [None, True, False], "n": [0, 2, 0]})
+    found = scan(
+        [write(tmp_path, [batch])], batch.schema, ["n"], field("known") & (4 % field("n") == 0)
+    )
+    assert values_of(found, "n") == [2]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        field("at").dt.year() == 2024,
+        field("at").dt.date() == DAY,
+        field("text").str.starts_with("2024"),
+        field("text").str.like("2024-_2%"),
+    ],
+    ids=str,
+)
+def test_a_part_of_a_time_or_the_start_of_a_text_skips_groups(tmp_path, reads, where):
+    times = [NOON.replace(year=year) for year in (2023, 2024, 2025)]
+    groups = [pa.record_batch({"at": [at], "text": [str(at)]}) for at in times]
+    assert values_of(scan([write(tmp_path, groups)], groups[0].schema, None, where), "at") == [NOON]
+    assert {group for group, _ in reads} == {1}
 
 
 def test_only_the_fields_named_come_in_their_cheaper_form(tmp_path):

@@ -22,15 +22,21 @@ class SegmentReader:
     def __init__(self, file: CheckedFile, types: Types, as_codes: Iterable[str]) -> None:
         self.footer = footer = footer_of(file)
         self._types = types
-        dictionaries = [
-            footer.leaves[name][0]
+        self._coded = {
+            name
             for name in as_codes
             if pa.types.is_dictionary(cheaper_type(types[name])) and footer.is_dictionary(name)
-        ]
+        }
+        dictionaries = [footer.leaves[name][0] for name in self._coded]
         self._parquet = pq.ParquetReader()
         self._parquet.open(
             file, metadata=footer.parquet, read_dictionary=dictionaries, pre_buffer=False
         )
+
+    def is_narrow(self, name: str) -> bool:
+        """Whether each value comes as a number or a code."""
+        kind = self._types[name]
+        return name in self._coded or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
 
     def group_bytes(self, names: Iterable[str]) -> list[int]:
         """The size of these fields in each group, once decoded."""

@@ -65,15 +65,8 @@ class _Scan:
     def pieces(self, touched: Sequence[str]) -> Iterator[Columns]:
         open_terms = self._possible_groups()
         for run in _runs(list(open_terms), self._segment.group_bytes(touched), self._batch_bytes):
-            tested, passes = self._passing(run, set().union(*(open_terms[g] for g in run)))
-            held = {name: tested[name] for name in self._names if name in tested}
-            del tested
-            if passes is None or passes.all():
-                yield from self._completed(run, held, None)
-            elif passes.any():
-                held = _filtered(held, passes)
-                run, passes = self._without_idle_groups(run, passes)
-                yield from self._completed(run, held, passes)
+            steps = self._steps(set().union(*(open_terms[group] for group in run)))
+            yield from self._matches(run, steps)
 
     def _possible_groups(self) -> dict[int, set[int]]:
         """The groups that may hold a match, each with the terms that its ranges leave open."""
@@ -82,14 +75,32 @@ class _Scan:
         verdicts = map(self._test.open_terms, self._segment.footer.ranges(self._test.fields))
         return {group: terms for group, terms in enumerate(verdicts) if terms is not None}
 
-    def _passing(self, run: list[int], terms: set[int]) -> tuple[Columns, Flags | None]:
-        """The fields that had to be read to tell which records pass, and those. None is all."""
-        if self._test is None or not terms:
-            return {}, None
-        condition: Bound = all_of(self._test.terms[position] for position in sorted(terms))
-        columns = self._segment.read(run, sorted(condition.fields) or self._names[:1])
-        passes = evaluate(condition, pa.record_batch(columns), "filter")
-        return columns, as_flags(passes if passes.type == pa.bool_() else passes.cast(pa.bool_()))
+    def _steps(self, positions: set[int]) -> list[Bound]:
+        """The quick terms at once, then each other one, for only the records that are left."""
+        terms = [self._test.terms[at] for at in sorted(positions)] if self._test else []
+        is_quick = [not t.can_fail and all(map(self._segment.is_narrow, t.fields)) for t in terms]
+        quick = list(itertools.compress(terms, is_quick))
+        others = [term for term, quickly in zip(terms, is_quick, strict=True) if not quickly]
+        return [all_of(quick), *others] if quick else others
+
+    def _matches(self, run: list[int], steps: Sequence[Bound]) -> Iterator[Columns]:
+        passes: Flags | None = None  # For each record of `run`, where None is true for all.
+        held: Columns = {}  # The fields that were read, of the records that pass.
+        for number, step in enumerate(steps):
+            names = sorted(step.fields) or self._names[:1]
+            if unread := [name for name in names if name not in held]:
+                columns = self._segment.read(run, unread)
+                held |= columns if passes is None else _filtered(columns, passes)
+            truth = evaluate(step, pa.record_batch(held), "filter")
+            kept = as_flags(truth if truth.type == pa.bool_() else truth.cast(pa.bool_()))
+            if not kept.any():
+                return
+            needed = set(self._names).union(*(later.fields for later in steps[number + 1 :]))
+            held = _filtered({name: held[name] for name in held if name in needed}, kept)
+            if passes is not None:
+                passes[np.flatnonzero(passes)] = kept
+            run, passes = self._without_idle_groups(run, kept if passes is None else passes)
+        yield from self._completed(run, held, passes)
 
     def _without_idle_groups(self, run: list[int], passes: Flags) -> tuple[list[int], Flags]:
         ends = itertools.accumulate(self._group_rows[group] for group in run[:-1])

@@ -3,10 +3,10 @@
 docs/stored-formats.md has the layout. Reading one part touches only that part's index.
 """
 
-import contextlib
+import io
 import os
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 from typing import BinaryIO, NamedTuple
@@ -95,7 +95,12 @@ class PartReader:
 
     def __init__(self, file: PartFile) -> None:
         self._file = file
-        self.blocks = self._read_index()
+        try:
+            with io.FileIO(file.path) as opened:
+                self._file_bytes = opened.seek(0, os.SEEK_END)
+                self.blocks = self._read_index(opened)
+        except OSError as error:
+            raise damaged_output((file.attempt,), str(error)) from error
 
     def __len__(self) -> int:
         return len(self.blocks)
@@ -110,35 +115,29 @@ class PartReader:
 
     def read(self, offset: int, num_bytes: int) -> bytes:
         """Unchecked bytes."""
-        with self._opened() as read:
-            return read(offset, num_bytes)
-
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[Callable[[int, int], bytes]]:
-        """Give a function that reads at an offset, which counts from the end if it is negative."""
-
-        def read(offset: int, num_bytes: int) -> bytes:
-            start = offset + size if offset < 0 else offset
-            if not 0 <= start <= size - num_bytes:
-                raise damaged_output((self._file.attempt,), "its file is too short")
-            file.seek(start)
-            return file.read(num_bytes)
-
         try:
-            with open(self._file.path, "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                yield read
+            with io.FileIO(self._file.path) as file:
+                return self._read_at(file, offset, num_bytes)
         except OSError as error:
             raise damaged_output((self._file.attempt,), str(error)) from error
 
-    def _read_index(self) -> list[Block]:
-        part = self._file.part
-        with self._opened() as read:
-            num_parts, version, magic = _TRAILER.unpack(read(-_TRAILER.size, _TRAILER.size))
-            if (version, magic) == (OUTPUT_FORMAT_VERSION, _MAGIC) and part < num_parts:
-                position = (part - num_parts) * _ENTRY.size - _TRAILER.size
-                offset, num_bytes, checksum = _ENTRY.unpack(read(position, _ENTRY.size))
-                packed = read(offset, num_bytes)
-                if xxh3_64_intdigest(packed, seed=part) == checksum:
-                    return list(starmap(Block, _ENTRY.iter_unpack(packed)))
+    def _read_at(self, file: io.FileIO, offset: int, num_bytes: int) -> bytes:
+        if not 0 <= offset <= self._file_bytes - num_bytes:
+            raise damaged_output((self._file.attempt,), "its file is too short")
+        data = os.pread(file.fileno(), num_bytes, offset)
+        if len(data) < num_bytes:  # One call gives at most 2 GiB.
+            if not data:
+                raise damaged_output((self._file.attempt,), "its file is too short")
+            data += self._read_at(file, offset + len(data), num_bytes - len(data))
+        return data
+
+    def _read_index(self, file: io.FileIO) -> list[Block]:
+        part, end = self._file.part, self._file_bytes - _TRAILER.size
+        num_parts, version, magic = _TRAILER.unpack(self._read_at(file, end, _TRAILER.size))
+        if (version, magic) == (OUTPUT_FORMAT_VERSION, _MAGIC) and part < num_parts:
+            entry = self._read_at(file, end - (num_parts - part) * _ENTRY.size, _ENTRY.size)
+            offset, num_bytes, checksum = _ENTRY.unpack(entry)
+            packed = self._read_at(file, offset, num_bytes) if num_bytes else b""
+            if xxh3_64_intdigest(packed, seed=part) == checksum:
+                return list(starmap(Block, _ENTRY.iter_unpack(packed)))
         raise damaged_output((self._file.attempt,), "its index is damaged")

@@ -7,7 +7,7 @@ from itertools import chain
 import pyarrow as pa
 
 from gridbatch.columns.batching import empty_batch, rebatch
-from gridbatch.columns.blocks import decode_block, encode_block
+from gridbatch.columns.blocks import decode_block, encode_block, join_tiny
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Fields, Step, Task, prune
 from gridbatch.ops.distribute import Router, scatter
@@ -87,7 +87,7 @@ def open_block(block: bytes) -> tuple[pa.RecordBatch, list[str] | None]:
 
 
 def receive(stage_input: int, fields: Fields, task: Task) -> Stream:
-    batches = read_batches(task, [stage_input])
+    batches = join_tiny(read_batches(task, [stage_input]))
     first = next(batches)
     stream = prune(Stream(first.schema, chain([first], batches)), fields)
     return Stream(stream.schema, rebatch(stream.batches, task.workspace.batch_bytes))

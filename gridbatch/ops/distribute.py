@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import cut, gather, rebatch
+from gridbatch.columns.batching import batch_size, cut, gather, rebatch
 from gridbatch.columns.buffers import Numbers
 from gridbatch.columns.keys.hashing import bucket_numbers
 from gridbatch.columns.keys.kinds import key_values
@@ -68,15 +68,29 @@ def scatter(
     buffer_bytes = min(max(ws.batch_bytes, num_chunks * _PIECE_BYTES), ws.memory_bytes // 8)
     for batch in rebatch(stream.batches, buffer_bytes):
         rows, chunks = router(batch)
+        if num_chunks == 1 and rows is None:
+            yield from ((0, piece) for piece in cut(batch, ws.batch_bytes))
+            continue
         # The narrowest type lets NumPy use its radix sort.
-        order = np.argsort(chunks.astype(np.min_scalar_type(num_chunks)), kind="stable")
-        rows = order if rows is None else rows[order]
+        order = np.argsort(chunks.astype(np.min_scalar_type(num_chunks - 1)), kind="stable")
         counts = np.bincount(chunks, minlength=num_chunks)
-        ends = np.cumsum(counts)
-        for chunk in np.flatnonzero(counts).tolist():
-            records = gather(batch, rows[ends[chunk] - counts[chunk] : ends[chunk]])
-            for piece in cut(records, ws.batch_bytes):
-                yield chunk, piece
+        yield from _pieces(batch, order if rows is None else rows[order], counts, ws.batch_bytes)
+
+
+def _pieces(
+    batch: pa.RecordBatch, rows: Numbers, counts: Numbers, batch_bytes: int
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Take `counts[i]` of the rows for chunk i. A small batch is reordered in one call."""
+    is_small = len(rows) == len(batch) and batch_size(batch) <= batch_bytes
+    ordered = gather(batch, rows) if is_small else None
+    start = 0
+    for chunk, count in enumerate(counts.tolist()):
+        if count and ordered is not None:
+            yield chunk, ordered.slice(start, count)
+        elif count:
+            records = gather(batch, rows[start : start + count])
+            yield from ((chunk, piece) for piece in cut(records, batch_bytes))
+        start += count
 
 
 def check_layout(stream: Stream, keys: Sequence[str], router: Router, chunk: int) -> Stream:

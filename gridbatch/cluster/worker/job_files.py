@@ -70,6 +70,7 @@ class JobFiles:
         self.folder = folder
         self._job_id = job_id
         self._peers = peers
+        self._output_prefix = str(folder / f"output-{peers.epoch}-")
         self._segments: dict[str, _Fetch] = {}
         self._parts: dict[tuple[int, int], _Fetch] = {}
         """By attempt and part."""
@@ -96,7 +97,7 @@ class JobFiles:
                 await remove_folder(folder)
 
     def output_path(self, attempt: int) -> Path:
-        return self.folder / f"output-{self._peers.epoch}-{attempt}"
+        return Path(f"{self._output_prefix}{attempt}")
 
     async def segment(self, segment: Segment) -> tuple[SegmentFile, int]:
         """A local copy, and the bytes that were fetched to make it."""
@@ -121,7 +122,7 @@ class JobFiles:
         for holder, attempt in zip(outputs.holders, outputs.attempts, strict=True):
             by_address.setdefault(outputs.addresses[holder], []).append(attempt)
         own = by_address.pop(self._peers.endpoint.address or "", [])
-        files = {a: PartFile(a, str(self.output_path(a)), part) for a in own}
+        files = {a: PartFile(a, f"{self._output_prefix}{a}", part) for a in own}
         turns = asyncio.Semaphore(_PEERS_AT_ONCE)
 
         async def fetch_from(address: str, attempts: Sequence[int]) -> int:

@@ -51,6 +51,10 @@ def test_a_file_as_people_save_it(tmp_path):
     [
         ('{"a": 1,}', "invalid JSON at column"),
         ('{"a": 1} {"a": 2}', "invalid JSON at column"),
+        ('{"a": [1, ]}', "trailing comma"),
+        ('{"a": 1} // one', "no comments"),
+        ("```json", "Markdown fence"),
+        ("{", "goes on in the next line"),
         ("[", "begins an array"),
         ('[{"a": 1}]', "an array"),
         ("7", "a bare value"),

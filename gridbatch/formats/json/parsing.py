@@ -99,7 +99,7 @@ def _decode_record(text: str) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         if text.lstrip().startswith("["):
             raise ValueError("this begins an array.") from None
-        raise ValueError(f"invalid JSON at column {error.colno}: {error.msg}.") from None
+        raise ValueError(f"invalid JSON at column {error.colno}: {_cause(error)}.") from None
     except UnicodeEncodeError:
         raise ValueError("a string holds half of a surrogate pair.") from None
     except RecursionError:
@@ -109,6 +109,19 @@ def _decode_record(text: str) -> dict[str, Any]:
     if text.count("{") + text.count("[") > _MAX_DEPTH and _is_deeper(record, _MAX_DEPTH):
         raise too_deep
     return record
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if rest.startswith("```"):
+        return "this is a Markdown fence"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return "a trailing comma"
+    if not rest:
+        return "the object is cut short, or goes on in the next line"
+    return f"{error.msg.removesuffix(' at')}, at {rest[:20]!r}"
 
 
 def _is_deeper(value: Any, depth: int) -> bool:

@@ -73,6 +73,14 @@ def test_a_link_that_leads_in_a_circle_is_an_error(tmp_path):
             read(tmp_path / path)
 
 
+def test_a_broken_link_matters_only_where_it_would_be_read(tmp_path):
+    saved(tmp_path / "data/a.csv", "n\n1\n")
+    (tmp_path / "loop").symlink_to("loop")
+    assert read(tmp_path / "data").num_rows == 1
+    with pytest.raises(InputError, match="loop is a broken link"):
+        read(tmp_path)
+
+
 def test_an_open_file_is_not_taken_for_a_list_of_paths(tmp_path):
     with saved(tmp_path / "a.csv", "n\n1\n").open() as file:
         with pytest.raises(UsageError, match="read takes paths"):

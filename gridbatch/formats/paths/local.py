@@ -1,5 +1,6 @@
 """This machine's files. pyarrow's file system would fail on a name that is not UTF-8."""
 
+import errno
 import os
 import stat
 
@@ -12,8 +13,10 @@ class LocalStore:
     def find(self, path: str) -> Entry | None:
         try:
             status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            raise
         if stat.S_ISREG(status.st_mode):
             return Entry(path, "file", status.st_size, str(status.st_mtime_ns))
         return Entry(path, "folder" if stat.S_ISDIR(status.st_mode) else "pipe")

@@ -5,8 +5,11 @@ import faulthandler
 import fcntl
 import functools
 import gc
+import importlib
 import io
 import os
+import pkgutil
+import select
 import signal
 import socket
 import sys
@@ -24,6 +27,7 @@ from gridbatch.model import codec
 from gridbatch.model.units import MIB
 
 _GARBAGE_BYTES = 8 * MIB
+_PROGRAMS_PACKAGES = ("gridbatch.execution", "gridbatch.plan")
 
 
 def main() -> None:
@@ -48,20 +52,32 @@ def _die_with_parent(lifeline: int) -> None:
     when_pipe_closes(lifeline, lambda: os._exit(1))
 
 
+def _load_operators_while_idle(channel: socket.socket) -> None:
+    """The first program would otherwise have to wait for them."""
+    incoming = select.poll()
+    incoming.register(channel, select.POLLIN)
+    for name in _PROGRAMS_PACKAGES:
+        for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+            if incoming.poll(0):
+                return
+            importlib.import_module(module.name)
+
+
 def _serve(channel: socket.socket) -> None:
+    announce = functools.partial(channel.sendall, framed(FromExecutor()))
     # These are slow to import, so they wait until the parent's death would be noticed.
     with collector_paused():
         import pyarrow as pa
 
         from gridbatch.cluster.worker.task_runner import TaskRunner
 
+        pa.set_cpu_count(1)
+        announce()
+        _load_operators_while_idle(channel)
         gc.freeze()
-    pa.set_cpu_count(1)
     keep_freed_buffers()
     runner = TaskRunner()
     collected_at_bytes = resident_bytes(os.getpid())
-    announce = functools.partial(channel.sendall, framed(FromExecutor()))
-    announce()
     incoming = channel.makefile("rb")
     while length := incoming.read(LENGTH.size):
         message = codec.decode(ToExecutor, incoming.read(*LENGTH.unpack(length)))

@@ -6,7 +6,7 @@ soon as pandas is imported, or when it wants pandas for a value such as a time i
 
 Arrow's C++ looks for pandas only once, so it must not be refused, and still imports it in
 `to_numpy`, `pyarrow.acero`, and wherever it infers a type: `pa.scalar(1)`, `pc.add(array, 1)`.
-Give the type there, and use `buffers`.
+Give the type there, or use `constants` and `buffers`.
 """
 
 import sys

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import value_offsets
+from gridbatch.columns.constants import scalar
 from gridbatch.columns.nesting import join_lists, split_lists
 from gridbatch.columns.types.widening import is_bytes, is_text
 from gridbatch.formats.text_types.spelling import bytes_of, matching
@@ -17,7 +18,9 @@ _ORDINARY_BYTES = bytes(set(range(256)) - set(b"".join(_NEEDS_JSON_ESCAPE)))
 
 def joined(*parts: pa.Array | str) -> pa.Array:
     """Concatenate row by row. A null in any part gives null."""
-    return pc.binary_join_element_wise(*parts, "")
+    return pc.binary_join_element_wise(
+        *(scalar(p) if isinstance(p, str) else p for p in (*parts, ""))
+    )
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -53,7 +56,7 @@ def _as_hex(column: pa.Array) -> pa.Array:
         pa.py_buffer(2 * (offsets - offsets[0])),
         pa.py_buffer(bytes_of(column).hex().encode()),
     )
-    return pc.if_else(column.is_valid(), joined(BINARY_PREFIX, digits), None)
+    return pc.if_else(column.is_valid(), joined(BINARY_PREFIX, digits), scalar(None))
 
 
 def as_json(column: pa.Array) -> pa.Array:
@@ -65,7 +68,7 @@ def as_json(column: pa.Array) -> pa.Array:
         return as_json(column.storage)
     if pa.types.is_struct(kind):
         objects = json_objects([field.name for field in kind], column.flatten(), len(column))
-        return pc.if_else(column.is_valid(), objects, None)
+        return pc.if_else(column.is_valid(), objects, scalar(None))
     if pa.types.is_nested(kind):
         return _json_collections(column)
     texts = as_text(column)
@@ -79,7 +82,7 @@ def as_json(column: pa.Array) -> pa.Array:
 
 def json_objects(names: list[str], columns: list[pa.Array], num_rows: int) -> pa.Array:
     if not names:
-        return pa.repeat("{}", num_rows)
+        return pa.repeat(scalar("{}"), num_rows)
     parts: list[pa.Array | str] = []
     for name, column in zip(names, columns, strict=True):
         key = json.dumps(name, ensure_ascii=False)
@@ -97,7 +100,7 @@ def _json_collections(column: pa.Array) -> pa.Array:
     else:
         brackets, texts = "[]", as_json(items).fill_null("null")
     lists = join_lists(lengths, texts, column.is_null(), pa.list_(pa.string()))
-    return joined(brackets[0], pc.binary_join(lists, ","), brackets[1])
+    return joined(brackets[0], pc.binary_join(lists, scalar(",")), brackets[1])
 
 
 def _json_strings(texts: pa.Array) -> pa.Array:

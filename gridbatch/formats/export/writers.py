@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gridbatch.columns.batching import batch_size, detach
+from gridbatch.columns.constants import scalar
 from gridbatch.columns.types.widening import is_bytes, is_text
 from gridbatch.formats.csv.layout import DELIMITERS
 from gridbatch.formats.export.rendering import as_text, joined, json_objects
@@ -59,17 +60,17 @@ class CsvWriter(_LineWriter):
         if options.bom:
             file.write(codecs.BOM_UTF8)
         if options.header is not False and len(schema):
-            names = self._cells(pa.array(schema.names), self._delimiter + DELIMITERS)
-            self._write_lines(pa.array([self._delimiter.join(names.to_pylist())]))
+            names = self._cells(pa.array(schema.names, pa.string()), self._delimiter + DELIMITERS)
+            self._write_lines(pa.array([self._delimiter.join(names.to_pylist())], pa.string()))
 
     def write(self, batch: pa.RecordBatch) -> None:
         cells = [self._cells(column, self._marks) for column in batch.columns]
         if all(column.null_count for column in cells):
             is_empty = reduce(pc.and_, (column.is_null() for column in cells))
             at = self._placeholder_column
-            cells[at] = pc.if_else(is_empty, '""', cells[at])
+            cells[at] = pc.if_else(is_empty, scalar('""'), cells[at])
         self._write_lines(
-            pc.binary_join_element_wise(*cells, self._delimiter, null_handling="replace")
+            pc.binary_join_element_wise(*cells, scalar(self._delimiter), null_handling="replace")
         )
 
     def _cells(self, column: pa.Array, marks: str) -> pa.Array:
@@ -77,7 +78,7 @@ class CsvWriter(_LineWriter):
         if self._escapes_formulas and is_text(column.type):
             texts = pc.replace_substring_regex(texts, _FORMULA_START, r"'\1")
         characters = bytes_of(texts)
-        needs_quotes = pc.equal(pc.binary_length(texts), 0)
+        needs_quotes = pc.equal(pc.binary_length(texts), scalar(0))
         for mark in {*marks, '"', "\n", "\r", "\ufeff"}:
             if mark.encode() in characters:
                 needs_quotes = pc.or_(needs_quotes, pc.match_substring(texts, mark))

@@ -65,7 +65,7 @@ class PathFields:
         if self._file_field is not None:
             if self._file_field in batch.schema.names:
                 raise self._clash()
-            values[self._file_field] = pa.scalar(file.name)
+            values[self._file_field] = pa.scalar(file.name, pa.string())
         return {
             name: pa.repeat(value, batch.num_rows)
             for name, value in values.items()

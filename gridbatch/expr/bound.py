@@ -1,8 +1,9 @@
 """Expressions that are typed against a schema. Planners rewrite them, and executors run them."""
 
 import dataclasses
+import functools
 import pickle
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import pyarrow as pa
@@ -31,7 +32,6 @@ class Bound:
     written: str
     """The detail as the user wrote it. It takes no part in comparisons."""
     definition: Function
-    fields: frozenset[str]
     size: int
     can_fail: bool
     """Whether it may raise on some record."""
@@ -59,7 +59,6 @@ class Bound:
             detail=detail,
             written=definition.show(detail) if written is None else written,
             definition=definition,
-            fields=frozenset({detail}) if function == "field" else _fields_of(operands),
             size=1 + sum(operand.size for operand in operands),
             _guard_depth=max(depths, default=0),
             _identity=identity,
@@ -71,6 +70,10 @@ class Bound:
                 f"An expression may nest &, |, when and coalesce {MAX_GUARD_DEPTH} levels deep."
                 " Chain the branches, as in when(...).when(...), or derive a part as a field."
             )
+
+    @functools.cached_property
+    def fields(self) -> frozenset[str]:
+        return frozenset(node.detail for node in bottom_up(self) if node.function == "field")
 
     @property
     def field_name(self) -> str | None:
@@ -185,12 +188,6 @@ def _spliced(function: str, operands: Iterable[Bound]) -> tuple[Bound, ...]:
         for operand in operands
         for part in (operand.operands if operand.function == function else (operand,))
     )
-
-
-def _fields_of(operands: Sequence[Bound]) -> frozenset[str]:
-    widest = max((operand.fields for operand in operands), key=len, default=frozenset())
-    others = [o.fields for o in operands if o.fields is not widest and not o.fields <= widest]
-    return widest.union(*others) if others else widest
 
 
 def _text(node: Bound, operands: list[Text]) -> Text:

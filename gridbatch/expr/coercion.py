@@ -8,7 +8,7 @@ import pyarrow as pa
 from gridbatch.columns.constants import Value, map_value
 from gridbatch.columns.kernels.comparison import representable
 from gridbatch.columns.kernels.decimals import to_float
-from gridbatch.columns.keys.kinds import KeyKind, key_kind
+from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage_type
 from gridbatch.columns.types.casting import cast_exactly
 from gridbatch.columns.types.widening import widen
 from gridbatch.expr.bound import Bound
@@ -17,13 +17,11 @@ from gridbatch.expr.literals import as_typed
 from gridbatch.model.errors import SchemaError
 
 
-def as_meant(constants: pa.Array, beside: pa.DataType) -> tuple[pa.Array, ...]:
-    return as_typed(constants) if pa.types.is_decimal(beside) else (constants,)
-
-
 def held_by(constants: pa.Array, data_type: pa.DataType) -> pa.Array:
     """Return as `data_type` those constants that it can hold."""
-    return pa.concat_arrays([representable(c, data_type) for c in as_meant(constants, data_type)])
+    is_retyped = pa.types.is_decimal(data_type) and pa.types.is_floating(constants.type)
+    parts = as_typed(constants) if is_retyped else (constants,)
+    return pa.concat_arrays([representable(part, data_type) for part in parts])
 
 
 def beside(operand: Bound, other: pa.DataType) -> Bound:
@@ -71,7 +69,11 @@ def _common_type(types: Sequence[pa.DataType]) -> pa.DataType:
 
 
 def widened(value: Value, operand: Bound, common: pa.DataType) -> Value:
-    """Give an operand's value the type that `mixable` found, unless that would change it."""
+    """Give an operand's value the type that `mixable` found, unless that would change it.
+
+    Arrow mixes no extension types, so such a value is given as what it is stored as.
+    """
+    common = storage_type(common)
     if value.type == common:
         return value
     if pa.types.is_decimal(value.type) and pa.types.is_floating(common):

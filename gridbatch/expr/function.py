@@ -41,7 +41,7 @@ class Function:
     show: Callable[[Any], str] = show_settings
     """The detail as the user wrote it."""
     is_strict: bool = True
-    """A null operand gives null. So it never sees the null type, and can run on a dictionary."""
+    """A null operand gives null. So `compute` never sees the null type."""
     guards: bool = False
     """`compute` takes the node, a `Scope` and the first operand, and asks for the others."""
     takes_scalars: bool = False

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import as_arrow, as_numbers
-from gridbatch.columns.constants import Value, as_column, as_columns
+from gridbatch.columns.constants import Value, as_column
 from gridbatch.columns.types.widening import is_number, is_text
 from gridbatch.expr.bound import Bound
+from gridbatch.expr.folding import fold_constants
 from gridbatch.expr.function import Function, Operands, Typing, types_of
 from gridbatch.expr.spelling import called, method
 
@@ -50,6 +51,7 @@ def plain(
         for operand, takes in zip(operands, (*columns, *settings), strict=False):
             if operand.type != pa.null() and not takes.matches(operand.type):
                 raise TypeError(f"it needs {takes.description} where {operand} is {operand.type}")
+        operands = (*operands[:count], *map(fold_constants, operands[count:]))
         constants = [operand.constant for operand in operands[count:]]
         if any(constant is None for constant in constants):
             if gives is None:
@@ -62,7 +64,8 @@ def plain(
         return operands, pa.null() if gives is None else gives, None
 
     def compute(node: Bound, *values: Value) -> pa.Array:
-        arrays = as_columns(*values)[:count] if count > 1 else [_first_column(values)]
+        length = next(len(value) for value in values if isinstance(value, pa.Array))
+        arrays = [as_column(value, length) for value in values[:count]]
         if all(isinstance(value, pa.Scalar) for value in values[count:]):
             return _run(kernel, arrays, values[count:], node.type).cast(node.type)
         return _by_distinct_settings(kernel, arrays, values[count:], node.type)
@@ -75,10 +78,6 @@ def plain(
         lambda node: can_fail or any(o.constant is None for o in node.operands[count:]),
         takes_scalars=True,
     )
-
-
-def _first_column(values: Sequence[Value]) -> pa.Array:
-    return as_column(values[0], next(len(v) for v in values if isinstance(v, pa.Array)))
 
 
 def _run(

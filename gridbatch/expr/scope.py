@@ -126,12 +126,11 @@ class BatchScope:
         try:
             if function.guards:
                 first = as_column(_logical(values[0], node.operands[0]), length)
-                return function.compute(node, self, first)
-            if function.is_strict:
-                if any(pa.types.is_null(operand.type) for operand in node.operands):
-                    return pa.nulls(length, node.type)
-                if (result := _on_dictionary(node, values)) is not None:
-                    return result
+                return _extended(function.compute(node, self, first), node)
+            if function.is_strict and any(pa.types.is_null(o.type) for o in node.operands):
+                return pa.nulls(length, node.type)
+            if (result := _on_dictionary(node, values)) is not None:
+                return result
             return _apply(node, values, length)
         except FAULTS as error:
             raise cannot_compute(self._operator, str(node), node.operands, error) from error
@@ -149,7 +148,13 @@ def _apply(node: Bound, values: list[Value], length: int) -> pa.Array:
         arguments = [as_column(value, length) for value in arguments]
     elif not any(isinstance(value, pa.Array) for value in arguments):
         arguments[0] = as_column(arguments[0], length)
-    return function.compute(node, *arguments)
+    return _extended(function.compute(node, *arguments), node)
+
+
+def _extended(result: pa.Array, node: Bound) -> pa.Array:
+    """A function may give the storage of an extension type."""
+    is_bare = isinstance(node.type, pa.BaseExtensionType) and result.type != node.type
+    return node.type.wrap_array(result) if is_bare else result
 
 
 def _on_dictionary(node: Bound, values: list[Value]) -> pa.Array | None:
@@ -158,7 +163,7 @@ def _on_dictionary(node: Bound, values: list[Value]) -> pa.Array | None:
     if len(columns) != 1 or not isinstance(coded := columns[0], pa.DictionaryArray):
         return None
     entries = coded.dictionary
-    if not 0 < len(entries) < len(coded):
+    if not 0 < len(entries) < len(coded) or (coded.null_count and not node.definition.is_strict):
         return None
     try:
         results = _apply(node, [entries if v is coded else v for v in values], len(entries))

@@ -26,8 +26,9 @@ COMPARISONS = {
     ">=": pc.greater_equal,
 }
 _FEW_CONSTANTS = 16
+_HASHES_PER_SEARCH = 4
 _MAX_COMPARED_IN_TURN = 8
-_TABLE_BYTES_PER_RECORD = 64
+_TABLE_BYTES_PER_RECORD = 256
 _TIMESTAMPS = (KeyKind.NAIVE_TIMESTAMP, KeyKind.ZONED_TIMESTAMP)
 
 
@@ -144,7 +145,7 @@ def is_among(values: pa.Array, wanted: pa.Array) -> pa.Array:
         if int(constants[-1]) - int(constants[0]) < _TABLE_BYTES_PER_RECORD * len(values):
             return as_arrow(_look_up(numbers, constants))
     is_searchable = not pa.types.is_decimal(values.type)
-    if len(wanted) <= max(len(values) // 4, _FEW_CONSTANTS) or not is_searchable:
+    if len(wanted) <= max(len(values) * _HASHES_PER_SEARCH, _FEW_CONSTANTS) or not is_searchable:
         return pc.is_in(values, wanted)
     # is_in would build its hash table afresh for every batch.
     places = as_numbers(pc.search_sorted(wanted, values)).clip(0, len(wanted) - 1)

@@ -17,6 +17,7 @@ from gridbatch.columns.constants import scalar
 
 MAX_DIGITS = 76
 QUOTIENT_SCALE = 18
+_FLOAT_DIGITS = 15
 _NARROW_DIGITS = 38
 _NARROW_MAX_SCALE = 20
 _INTEGER_DIGITS = {8: 3, 16: 5, 32: 10, 64: 19}
@@ -79,13 +80,15 @@ def to_float(numbers: pa.Array) -> pa.Array:
     """Return the nearest float64 to each number. Arrow's cast of a decimal is often one off."""
     if not pa.types.is_decimal(numbers.type):
         return numbers.cast(pa.float64(), safe=False)
-    numbers = as_decimal(numbers)
+    if numbers.type.byte_width < 8 or numbers.type.scale < 0:
+        numbers = as_decimal(numbers)
     words = words_of(numbers)
-    largest = largest_magnitude(words)
+    largest = 0 if numbers.type.precision <= _FLOAT_DIGITS else largest_magnitude(words)
     if largest is None or largest > 2**53 or numbers.type.scale > 22:
-        return numbers.cast(pa.string()).cast(pa.float64())
+        return as_decimal(numbers).cast(pa.string()).cast(pa.float64())
     # Both sides are exact as floats, so the division rounds once.
-    return as_arrow(words[:, 0] / float(10**numbers.type.scale), null_flags(numbers))
+    nulls = null_flags(numbers) if numbers.null_count else None
+    return as_arrow(words[:, 0] / float(10**numbers.type.scale), nulls)
 
 
 def calculate(

@@ -84,6 +84,18 @@ def compare(symbol: str, left: Value, right: Value) -> pa.Array | None:
     return as_arrow(_OPERATORS[symbol](a.at(scale), b.at(scale)), _either_null(a, b))
 
 
+def convert(numbers: pa.Array, target: pa.DataType) -> pa.Array | None:
+    """Give integers or decimals a decimal type that has at least their places."""
+    if not pa.types.is_decimal128(target) or (units := _units(numbers)) is None:
+        return None
+    if not units.scale <= target.scale <= MAX_SHORT_DECIMAL_DIGITS:
+        return None
+    units = units.measured()
+    if units.bound_at(target.scale) >= min(_LIMIT, 10**target.precision):
+        return None
+    return _as_wide(units.at(target.scale), target, units.nulls)
+
+
 def _fitting(symbol: str, left: Value, right: Value) -> tuple[_Units, _Units, int] | None:
     """Both operands, and a bound on the result and on all the working."""
     if (a := _units(left)) is None or (b := _units(right)) is None:

@@ -65,6 +65,19 @@ def with_same_rules(seconds: Numbers, zone: str) -> pa.Array:
 
 
 def _offsets_seconds(seconds: Numbers, zone: str) -> Numbers:
+    """Looked up once for each day, and for each instant only on the days when they change."""
+    days = seconds // DAY_SECONDS
+    if not len(days) or (last := days.max()) - (first := days.min()) > len(days) // 2:
+        return _looked_up(seconds, zone)
+    at_midnights = _looked_up(np.arange(first, last + 2) * DAY_SECONDS, zone)
+    days -= first
+    offsets = at_midnights.take(days)
+    unsettled = np.flatnonzero((np.diff(at_midnights) != 0).take(days))
+    offsets[unsettled] = _looked_up(seconds[unsettled], zone)
+    return offsets
+
+
+def _looked_up(seconds: Numbers, zone: str) -> Numbers:
     alike = with_same_rules(seconds, zone)
     offsets: Numbers = as_numbers(pc.local_timestamp(alike)) - as_numbers(alike)
     return offsets

@@ -4,31 +4,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from gridbatch.columns.kernels import short_decimals
+from gridbatch.columns.keys.kinds import KeyKind, key_kind
 from gridbatch.columns.nesting import entry_type, join_lists, join_structs, split_lists
 from gridbatch.columns.types.widening import is_bytes, is_list, is_number, is_text
 from gridbatch.columns.values import to_python
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tracebacks import brief
-
-
-def _is_naive_day_or_time(kind: pa.DataType) -> bool:
-    return bool(types.is_date(kind) or (types.is_timestamp(kind) and not kind.tz))
-
-
-def _is_instant(kind: pa.DataType) -> bool:
-    return bool(types.is_timestamp(kind) and kind.tz)
-
-
-# Arrow also casts between families, say text to numbers, but that makes another value.
-_FAMILIES = (
-    is_number,
-    is_text,
-    is_bytes,
-    _is_naive_day_or_time,
-    _is_instant,
-    types.is_time,
-    types.is_duration,
-)
 
 
 def misfit(name: str, value: object, target: pa.DataType) -> SchemaError:
@@ -53,7 +35,7 @@ def cast_exactly(array: pa.Array, target: pa.DataType, name: str) -> pa.Array:
         return _cast_structs(array, target, name)
     if (is_list(source) and is_list(target)) or (types.is_map(source) and types.is_map(target)):
         return _cast_lists(array, target, name)
-    if not any(belongs(source) and belongs(target) for belongs in _FAMILIES):
+    if not _are_of_one_family(source, target):
         raise _first_misfit(array.drop_null(), target, name)
     if (result := _cast_flat(array, target)) is not None:
         return result
@@ -63,11 +45,19 @@ def cast_exactly(array: pa.Array, target: pa.DataType, name: str) -> pa.Array:
     raise _first_misfit(array, target, name)
 
 
+def _are_of_one_family(source: pa.DataType, target: pa.DataType) -> bool:
+    """Arrow also casts between families, say text to numbers, but that makes another value."""
+    kinds = {key_kind(source), key_kind(target)}
+    return kinds == {KeyKind.DATE, KeyKind.NAIVE_TIMESTAMP} or (len(kinds) == 1 and kinds != {None})
+
+
 def _first_misfit(array: pa.Array, target: pa.DataType, name: str) -> SchemaError:
     return misfit(name, to_python(array[:1])[0], target)
 
 
 def _cast_flat(array: pa.Array, target: pa.DataType) -> pa.Array | None:
+    if (converted := short_decimals.convert(array, target)) is not None:
+        return converted
     try:
         if is_text(target) or is_bytes(target):
             return array.cast(target)

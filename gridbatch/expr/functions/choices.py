@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from gridbatch.columns.constants import as_column, scalar
 from gridbatch.columns.kernels.comparison import compare
+from gridbatch.columns.keys.kinds import storage_type
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import mixable, widened, widening_can_fail
 from gridbatch.expr.faults import check_condition
@@ -82,7 +83,7 @@ def _when(node: Bound, scope: Scope, first: pa.Array) -> pa.Array:
             result = chosen if result is None else pc.if_else(is_taken, chosen, result)
             if not is_open.true_count:
                 return as_column(result, len(first))
-    nothing = scalar(None, node.type)
+    nothing = scalar(None, storage_type(node.type))
     return pc.if_else(is_open, nothing, nothing if result is None else result)
 
 

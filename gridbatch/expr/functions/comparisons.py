@@ -14,6 +14,7 @@ from gridbatch.columns.kernels.comparison import (
     compare,
     is_among,
 )
+from gridbatch.columns.keys.kinds import storage, storage_type
 from gridbatch.columns.keys.sort_keys import orderable
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import held_by, like
@@ -72,7 +73,7 @@ def _of_nullif(operands: Operands, detail: None) -> Typing:
 
 def _nullif(node: Bound, values: pa.Array, others: pa.Array) -> pa.Array:
     is_equal = as_arrow(as_flags(compare("==", values, others)))
-    return pc.if_else(is_equal, scalar(None, node.type), values)
+    return pc.if_else(is_equal, scalar(None, storage_type(node.type)), storage(values))
 
 
 def _of_isin(operands: Operands, arrays: tuple[pa.Array, ...]) -> Typing:

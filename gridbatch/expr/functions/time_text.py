@@ -16,6 +16,7 @@ _DIRECTIVE = re.compile(r"%-?.?", re.DOTALL)
 _UNPADDED = tuple(f"%-{letter}" for letter in "dmyHIMSj")
 _READ = (*(f"%{letter}" for letter in "YymdjHIMSfpbBaAzFT%"), *_UNPADDED)
 _WRITTEN = (*_READ, *(f"%{letter}" for letter in "ZGVUWuw"))
+_OF_THE_CLOCK = frozenset("HIMSfpTzZ")
 _NOT_ARROWS = ("%f", "%z", "%Z", *_UNPADDED)
 """Arrow lacks these, or needs the instant for them and not the wall clock."""
 
@@ -31,7 +32,8 @@ def _check(pattern: str, known: tuple[str, ...]) -> list[str]:
 
 
 def _format(times: pa.Array, pattern: str) -> pa.Array:
-    _check(pattern, _WRITTEN)
+    if _OF_THE_CLOCK.isdisjoint(directive[-1] for directive in _check(pattern, _WRITTEN)):
+        times = clock_of(times).cast(pa.date32())
     coded = times.dictionary_encode()  # Writing a time costs far more than looking it up.
     if not len(coded.dictionary):
         return pa.nulls(len(times), pa.string())

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import as_numbers
-from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage, tick_nanoseconds
+from gridbatch.columns.keys.kinds import storage, tick_nanoseconds
 from gridbatch.columns.keys.sort_keys import orderable
+from gridbatch.columns.types.families import KeyKind, key_kind
 
 MAX_BOUND_BYTES = 64
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 from gridbatch.columns.constants import Value, map_value
 from gridbatch.columns.kernels.comparison import representable
 from gridbatch.columns.kernels.decimals import to_float
-from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage_type
+from gridbatch.columns.keys.kinds import storage_type
 from gridbatch.columns.types.casting import cast_exactly
+from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.columns.types.widening import widen
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.function import Operands, types_of

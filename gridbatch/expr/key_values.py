@@ -3,7 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage_type
+from gridbatch.columns.keys.kinds import storage_type
+from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.expr.bound import Bound
 
 # A date can equal a timestamp, and 0.1 a decimal, without being the same key.

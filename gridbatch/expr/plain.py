@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import as_arrow, as_numbers
 from gridbatch.columns.constants import Value, as_column
-from gridbatch.columns.types.widening import is_number, is_text
+from gridbatch.columns.types.families import is_number, is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.folding import fold_constants
 from gridbatch.expr.function import Function, Operands, Typing, types_of

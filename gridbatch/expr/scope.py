@@ -13,7 +13,7 @@ import pyarrow as pa
 from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers
 from gridbatch.columns.constants import Value, as_column, scalar
 from gridbatch.columns.encodings import cheaper_type, decoded
-from gridbatch.columns.types.widening import is_text
+from gridbatch.columns.types.families import is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.faults import cannot_compute
 from gridbatch.expr.function import FAULTS

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.keys.kinds import DAY_NANOSECONDS, KeyKind, key_kind, storage_type
+from gridbatch.columns.keys.kinds import DAY_NANOSECONDS, storage_type
 from gridbatch.columns.ranges import Point, ValueRange, points
+from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.expr.bound import Bound, conjuncts
 
 Ranges = Mapping[str, ValueRange]

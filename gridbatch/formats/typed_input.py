@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from gridbatch.columns.types.casting import cast_exactly
-from gridbatch.columns.types.widening import is_text
+from gridbatch.columns.types.families import is_text
 from gridbatch.formats.export.rendering import as_text
 from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.reader import ReadSettings, batch_of

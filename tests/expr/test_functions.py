@@ -180,7 +180,9 @@ def test_try_cast_is_null_exactly_where_cast_fails(target):
     texts = ["1", " 2", "+3", "-4.0", "1.5", "1.55", "1e2", "0x1F", "300", "", "x", "nan", "TRUE"]
     texts += [str(2**64 - 1), "1e400", "999.9", "1000", "2024-02-29", "2023-02-29", ".5", "1."]
     numbers = [0.1, 1.5, 1.55, -1.0, 127.0, 128.0, 999.9, 1e19, 1e300, math.inf]
-    sources = [texts] if target in ("bool", "date", "timestamp") else [texts, numbers, [D("1.5"), D(300)]]
+    sources = (
+        [texts] if target in ("bool", "date", "timestamp") else [texts, numbers, [D("1.5"), D(300)]]
+    )
 
     def cast_alone(item):
         try:

@@ -13,8 +13,7 @@ from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags
 from gridbatch.columns.constants import Value, as_columns, map_value, scalar
 from gridbatch.columns.kernels import decimals, short_decimals
 from gridbatch.columns.kernels.comparison import compare
-from gridbatch.columns.keys.kinds import KeyKind, key_kind
-from gridbatch.columns.types.widening import is_number
+from gridbatch.columns.types.families import KeyKind, is_number, key_kind
 
 _KERNELS = {
     "+": pc.add_checked,
@@ -51,7 +50,8 @@ def calculate_decimals(operator: str, left: Value, right: Value, gives: pa.DataT
     """Any operand, and the result, may be a decimal64 that stands for a wider decimal."""
     result = short_decimals.calculate(operator, left, right, gives)
     if result is None:
-        return decimals.calculate(operator, *as_columns(left, right), gives)
+        left, right = as_columns(left, right)
+        return decimals.calculate(operator, left, right, gives)
     return result
 
 

@@ -12,10 +12,10 @@ from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_flags, as_num
 from gridbatch.columns.constants import Value, as_columns, scalar
 from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.kernels import decimals, short_decimals, zones
-from gridbatch.columns.keys.kinds import KeyKind, key_kind, storage, tick_nanoseconds
+from gridbatch.columns.keys.kinds import storage, tick_nanoseconds
 from gridbatch.columns.keys.sort_keys import orderable
 from gridbatch.columns.nesting import split_lists
-from gridbatch.columns.types.widening import is_list
+from gridbatch.columns.types.families import KeyKind, is_list, key_kind
 
 COMPARISONS = {
     "==": pc.equal,

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers, null_flags
 from gridbatch.columns.kernels import decimals
 from gridbatch.columns.kernels.groups import Groups, present, zero_filled
-from gridbatch.columns.keys.kinds import KeyKind, key_kind
+from gridbatch.columns.types.families import KeyKind, key_kind
 
 _HUGE = 2.0**900
 _HUGE_SCALE = 2.0**128

@@ -9,7 +9,9 @@ from gridbatch.columns.keys.kinds import tick_nanoseconds
 
 DAY_SECONDS = 86_400
 _LAST_LISTED_SECOND = int(np.datetime64("2037-03-01", "s").astype(np.int64))
-_LISTED_MARCHES = np.arange("2026-03", "2037-03", 12, "M8[M]").astype("M8[D]").astype(np.int64)
+_LISTED_MARCHES = (
+    np.arange("2026-03", "2037-03", 12, dtype="M8[M]").astype("M8[D]").astype(np.int64)
+)
 _MARCH_BY_WEEKDAY = np.array([max(d for d in _LISTED_MARCHES if d % 7 == n) for n in range(7)])
 
 

@@ -16,14 +16,13 @@ from gridbatch.columns.buffers import CACHED_ROWS, Numbers, as_limbs, as_numbers
 from gridbatch.columns.keys.bytestrings import ByteStrings
 from gridbatch.columns.keys.kinds import (
     DAY_NANOSECONDS,
-    KeyKind,
     canonical_floats,
-    key_kind,
     low_64_bits,
     storage,
     tick_nanoseconds,
 )
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+from gridbatch.columns.types.families import KeyKind, key_kind
 
 _MAX_VECTORIZED_BYTES = 128
 """Beyond this length, a call for each value is cheaper than a pass for each block."""

@@ -1,6 +1,5 @@
 """Which fields can be keys, and which can be compared. docs/keys.md has the rules."""
 
-import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,43 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.columns.values import to_python
 from gridbatch.model.errors import SchemaError, unknown_field
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 DAY_NANOSECONDS = 86_400 * 10**9
-
-
-class KeyKind(enum.Enum):
-    """Keys of one kind compare by value, whatever their types."""
-
-    NULL = "null"
-    BOOLEAN = "a boolean"
-    NUMBER = "a number"
-    TEXT = "text"
-    BYTES = "bytes"
-    DATE = "a date"
-    TIME = "a time of day"
-    NAIVE_TIMESTAMP = "a timestamp without a time zone"
-    ZONED_TIMESTAMP = "a timestamp with a time zone"
-    DURATION = "a duration"
-
-
-_KINDS = (
-    (pa.types.is_integer, KeyKind.NUMBER),
-    (pa.types.is_string, KeyKind.TEXT),
-    (pa.types.is_large_string, KeyKind.TEXT),
-    (pa.types.is_floating, KeyKind.NUMBER),
-    (pa.types.is_decimal, KeyKind.NUMBER),
-    (pa.types.is_binary, KeyKind.BYTES),
-    (pa.types.is_large_binary, KeyKind.BYTES),
-    (pa.types.is_fixed_size_binary, KeyKind.BYTES),
-    (pa.types.is_boolean, KeyKind.BOOLEAN),
-    (pa.types.is_date, KeyKind.DATE),
-    (pa.types.is_time, KeyKind.TIME),
-    (pa.types.is_duration, KeyKind.DURATION),
-    (pa.types.is_null, KeyKind.NULL),
-)
 
 
 def storage_type(data_type: pa.DataType) -> pa.DataType:
@@ -54,14 +22,6 @@ def storage_type(data_type: pa.DataType) -> pa.DataType:
 
 def storage(column: pa.Array) -> pa.Array:
     return column.storage if isinstance(column, pa.ExtensionArray) else column
-
-
-def key_kind(data_type: pa.DataType) -> KeyKind | None:
-    """None for a type that cannot be a key."""
-    data_type = storage_type(data_type)
-    if pa.types.is_timestamp(data_type):
-        return KeyKind.ZONED_TIMESTAMP if data_type.tz else KeyKind.NAIVE_TIMESTAMP
-    return next((kind for matches, kind in _KINDS if matches(data_type)), None)
 
 
 def check_keys(schema: pa.Schema, fields: Sequence[str], operator: str) -> None:

@@ -5,9 +5,15 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from gridbatch.columns.kernels import short_decimals
-from gridbatch.columns.keys.kinds import KeyKind, key_kind
 from gridbatch.columns.nesting import entry_type, join_lists, join_structs, split_lists
-from gridbatch.columns.types.widening import is_bytes, is_list, is_number, is_text
+from gridbatch.columns.types.families import (
+    KeyKind,
+    is_bytes,
+    is_list,
+    is_number,
+    is_text,
+    key_kind,
+)
 from gridbatch.columns.values import to_python
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tracebacks import brief

@@ -12,7 +12,8 @@ from pyarrow import types
 from gridbatch.columns.foreign import is_period, period_texts
 from gridbatch.columns.nesting import entry_type, join_lists, join_structs, make_batch, split_lists
 from gridbatch.columns.types.casting import cast_exactly, extra_field
-from gridbatch.columns.types.widening import MAX_DECIMAL_DIGITS, decimal_type, is_list, widen
+from gridbatch.columns.types.families import is_list
+from gridbatch.columns.types.widening import MAX_DECIMAL_DIGITS, decimal_type, widen
 from gridbatch.model.errors import SchemaError, UsageError, did_you_mean
 
 _TENTATIVE = {b"gridbatch.tentative": b""}

@@ -8,6 +8,7 @@ float64), `casting` refuses the others.
 import pyarrow as pa
 from pyarrow import types
 
+from gridbatch.columns.types.families import is_bytes, is_list, is_number, is_text
 from gridbatch.model.errors import SchemaError
 
 _UNITS = ("s", "ms", "us", "ns")
@@ -15,24 +16,6 @@ _SIGNED = {16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
 _DECIMALS = ((32, 9, pa.decimal32), (64, 18, pa.decimal64), (128, 38, pa.decimal128))
 _ANY_INTEGER = pa.decimal128(20, 0)
 MAX_DECIMAL_DIGITS = 76
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return bool(types.is_string(kind) or types.is_large_string(kind))
-
-
-def is_bytes(kind: pa.DataType) -> bool:
-    return bool(
-        types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind)
-    )
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
 def decimal_type(name: str, whole_digits: int, scale: int, min_bits: int = 128) -> pa.DataType:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from gridbatch.columns.constants import Value, as_columns
 from gridbatch.columns.kernels.substrings import contains
-from gridbatch.columns.types.widening import is_text
+from gridbatch.columns.types.families import is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import mixable, widened
 from gridbatch.expr.expression import Call

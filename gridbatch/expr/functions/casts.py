@@ -11,7 +11,7 @@ from gridbatch.columns.constants import scalar
 from gridbatch.columns.kernels import decimals, zones
 from gridbatch.columns.kernels.arithmetic import refuse_new_infinity
 from gridbatch.columns.types.casting import cast_exactly
-from gridbatch.columns.types.widening import is_number, is_text
+from gridbatch.columns.types.families import is_number, is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import is_lossless
 from gridbatch.expr.function import Function, Operands, Typing, never, probed_type

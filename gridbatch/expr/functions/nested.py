@@ -7,7 +7,7 @@ from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers, null_flags
 from gridbatch.columns.constants import Value, as_column
 from gridbatch.columns.kernels.comparison import compare
 from gridbatch.columns.nesting import split_lists
-from gridbatch.columns.types.widening import is_list, is_text
+from gridbatch.columns.types.families import is_list, is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import beside
 from gridbatch.expr.function import Function, Operands, Typing, never, probed_type

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from gridbatch.columns.buffers import value_offsets
 from gridbatch.columns.constants import scalar
 from gridbatch.columns.nesting import join_lists, split_lists
-from gridbatch.columns.types.widening import is_bytes, is_text
+from gridbatch.columns.types.families import is_bytes, is_text
 from gridbatch.formats.text_types.spelling import bytes_of, matching
 
 BINARY_PREFIX = "\\x"

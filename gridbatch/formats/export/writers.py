@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from gridbatch.columns.batching import batch_size, detach
 from gridbatch.columns.constants import scalar
-from gridbatch.columns.types.widening import is_bytes, is_text
+from gridbatch.columns.types.families import is_bytes, is_text
 from gridbatch.formats.csv.layout import DELIMITERS
 from gridbatch.formats.export.rendering import as_text, joined, json_objects
 from gridbatch.formats.options import Options

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.columns.nesting import entry_type, join_lists, join_structs, split_lists
-from gridbatch.columns.types.widening import is_list, is_text
+from gridbatch.columns.types.families import is_list, is_text
 from gridbatch.formats.text_types.inference import MAX_EXACT_INTEGER, exceeds_floats
 from gridbatch.formats.text_types.spelling import all_of
 

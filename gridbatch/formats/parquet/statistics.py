@@ -6,8 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gridbatch.columns.keys.kinds import DAY_NANOSECONDS, KeyKind, key_kind, tick_nanoseconds
+from gridbatch.columns.keys.kinds import DAY_NANOSECONDS, tick_nanoseconds
 from gridbatch.columns.ranges import Point, ValueRange, after_prefix
+from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.skipping import RangeTest
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.types.widening import is_bytes, is_text
+from gridbatch.columns.types.families import is_bytes, is_text
 from gridbatch.formats.export.rendering import BINARY_PREFIX
 from gridbatch.formats.json.shapes import convert_raw
 from gridbatch.formats.reader import ReadSettings, batch_of, without_rows

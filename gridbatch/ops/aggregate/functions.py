@@ -14,7 +14,7 @@ from gridbatch.columns.encodings import decoded
 from gridbatch.columns.kernels import groups as grouping
 from gridbatch.columns.kernels import statistics, sums
 from gridbatch.columns.kernels.groups import Groups
-from gridbatch.columns.keys.kinds import KeyKind, key_kind
+from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.model.errors import SchemaError, UsageError, did_you_mean, unknown_field
 
 _Reduce = Callable[[pa.Array, Groups], pa.Array]

@@ -23,8 +23,9 @@ from gridbatch.columns.buffers import Numbers, as_arrow
 from gridbatch.columns.nanoseconds import extra_nanoseconds, without_nanoseconds
 from gridbatch.columns.nesting import entry_type, join_lists, join_structs
 from gridbatch.columns.types.casting import cast_exactly, misfit
+from gridbatch.columns.types.families import is_list
 from gridbatch.columns.types.schemas import describe_column, unify_fields
-from gridbatch.columns.types.widening import decimal_type, is_list
+from gridbatch.columns.types.widening import decimal_type
 from gridbatch.columns.values import Typed
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tracebacks import brief

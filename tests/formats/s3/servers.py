@@ -50,7 +50,7 @@ def seaweed(folder):
         *("weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=32"),
         *(f"-{part}.port={port}" for part, port in ports.items()),
-        *("-s3", "-s3.config=users.json", "-master.raftHashicorp"),
+        *("-s3", "-s3.config=users.json"),
         *("-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"),
     ]
     log = folder / "log"
@@ -62,7 +62,6 @@ def seaweed(folder):
             time.sleep(0.1)
         client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{SEAWEED_PORT}")
         client.create_bucket(Bucket="data")
-        client.put_object(Bucket="data", Key="ready", Body=bytes(1 << 20))  # Waits for a volume.
         yield client
     finally:
         process.kill()

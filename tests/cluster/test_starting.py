@@ -88,3 +88,17 @@ with gridbatch.sync.connect(slots=1) as grid:
     print(grid.from_records([{"n": 1}]).map(lambda _: {"c": os.environ["COLOUR"]}).first().c)
 """
     assert run(script, tmp_path) == "green\n"
+
+
+def test_an_executor_that_cannot_start_fails_the_job_with_its_last_words(tmp_path):
+    broken = "import sys\nif 'executor' in str(sys.orig_argv): sys.modules['pyarrow'] = None"
+    (tmp_path / "sitecustomize.py").write_text(broken)
+    script = """
+import gridbatch
+with gridbatch.sync.connect(slots=2) as grid:
+    try:
+        grid.from_records([{"n": 1}]).map(lambda x: x).count()
+    except gridbatch.JobError as error:
+        print(error)
+"""
+    assert "import of pyarrow halted" in run(script, tmp_path, PYTHONPATH=str(tmp_path))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.buffers import Numbers, as_arrow, value_offsets
+from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, value_offsets
 from gridbatch.columns.stream import Stream
 from gridbatch.model.units import MIB
 
@@ -13,11 +13,17 @@ MAX_BATCH_BYTES = 512 * MIB
 """Far enough below 2 GiB that joining a few batches cannot overflow a text column."""
 _ROW_NUMBER_BYTES = 8
 _MAX_WAITING_BATCHES = 256
+_WORKABLE_BYTES = MIB
 
 
 def batch_size(batch: pa.RecordBatch) -> int:
     """Bytes in use. However narrow a record is, operators spend a row number on it."""
-    return int(max(batch.nbytes, _ROW_NUMBER_BYTES * batch.num_rows))
+    size = batch.nbytes
+    for place, kind in enumerate(batch.schema.types):
+        if isinstance(kind, pa.DictionaryType):  # It counts as about what it will take decoded.
+            values = batch.column(place).dictionary
+            size += values.nbytes * batch.num_rows // max(1, len(values)) - values.nbytes
+    return int(max(size, _ROW_NUMBER_BYTES * batch.num_rows))
 
 
 def record_sizes(batch: pa.RecordBatch) -> Numbers:
@@ -27,7 +33,9 @@ def record_sizes(batch: pa.RecordBatch) -> Numbers:
 
 def record_size_bound(batch: pa.RecordBatch) -> int:
     """A size that none of `record_sizes` exceeds, and that is quicker to find."""
-    return sum(int(np.max(_value_sizes(column))) for column in batch.columns if len(column))
+    columns = (c.dictionary if pa.types.is_dictionary(c.type) else c for c in batch.columns)
+    sizes = (_value_sizes(column) for column in columns if len(column))
+    return sum(size if isinstance(size, int) else int(size.max()) for size in sizes)
 
 
 def _total_sizes(arrays: Sequence[pa.Array], length: int) -> Numbers:
@@ -44,6 +52,9 @@ def _value_sizes(array: pa.Array) -> Numbers | int:
     if kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
         offsets = value_offsets(array)
         return np.diff(offsets) + offsets.itemsize
+    if pa.types.is_dictionary(kind):  # What it will take when it is decoded.
+        sizes = np.append(_total_sizes([array.dictionary], len(array.dictionary)), 0)
+        return sizes.take(as_numbers(array.indices), mode="clip")
     if pa.types.is_struct(kind):
         return _total_sizes([array.field(i) for i in range(kind.num_fields)], len(array))
     if pa.types.is_fixed_size_list(kind):
@@ -82,10 +93,10 @@ def gather(source: pa.RecordBatch | pa.Array, rows: Numbers) -> pa.RecordBatch |
     """Take rows, where -1 gives nulls. A contiguous range is sliced rather than copied."""
     if not len(rows):
         return source.slice(0, 0)
+    if rows[0] >= 0 and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+        return source.slice(rows[0], len(rows))
     if rows.min() < 0:
         return source.take(as_arrow(rows, rows < 0))
-    if rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
-        return source.slice(rows[0], len(rows))
     return source.take(as_arrow(rows))
 
 
@@ -111,9 +122,26 @@ def cut(batch: pa.RecordBatch, batch_bytes: int) -> Iterator[pa.RecordBatch]:
         yield batch
 
 
-def rebatch(batches: Iterable[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.RecordBatch]:
+def workable(batches: Iterable[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.RecordBatch]:
+    """As `rebatch`, for an operator that gains nothing from copying fair batches into full ones."""
+    return rebatch(map(_without_idle_dictionaries, batches), batch_bytes, _WORKABLE_BYTES)
+
+
+def _without_idle_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Decode those that have more values than records, as after a filter."""
+    for place, kind in enumerate(batch.schema.types):
+        if isinstance(kind, pa.DictionaryType) and len(batch[place].dictionary) > len(batch):
+            values = batch[place].dictionary_decode()
+            batch = batch.set_column(place, batch.schema.names[place], values)
+    return batch
+
+
+def rebatch(
+    batches: Iterable[pa.RecordBatch], batch_bytes: int, enough_bytes: int = MAX_BATCH_BYTES
+) -> Iterator[pa.RecordBatch]:
     """Join small batches, cut large ones and drop empty ones. Unlike schemas stay apart."""
     batch_bytes = min(batch_bytes, MAX_BATCH_BYTES)
+    enough_bytes = min(enough_bytes, batch_bytes)
     waiting: list[pa.RecordBatch] = []
     waiting_bytes = 0
     for batch in batches:
@@ -125,7 +153,7 @@ def rebatch(batches: Iterable[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.
                 yield concatenate(waiting)
                 waiting, waiting_bytes = [], 0
             waiting_bytes += size
-            if waiting_bytes >= (batch_bytes if waiting else batch_bytes / 2):
+            if waiting_bytes >= (enough_bytes if waiting else enough_bytes / 2):
                 piece, waiting, waiting_bytes = concatenate([*waiting, piece]), [], 0
                 yield piece
             elif len(waiting) < _MAX_WAITING_BATCHES:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from gridbatch.columns.batching import detach, head, rebatch, record_sizes
+from gridbatch.columns.batching import detach, head, rebatch, record_sizes, workable
 from gridbatch.columns.blocks import decode_block, encode_block
 from gridbatch.columns.spill import Spool
 from gridbatch.columns.stream import Workspace
@@ -88,3 +88,9 @@ def test_a_spool_repeats_its_batches_and_leaves_nothing(memory_bytes, spills, tm
 def test_a_spill_that_cannot_be_written_names_the_folder(tmp_path):
     with pytest.raises(StorageError, match=r"Cannot spill to .*gone"):
         Spool(Workspace(1, 1, tmp_path / "gone")).append(NUMBERS)
+
+
+def test_codes_are_measured_and_cut_as_the_text_that_they_stand_for():
+    texts = pa.array([letter * 10_000 for letter in "ab"])
+    batch = pa.record_batch({"text": pa.DictionaryArray.from_arrays([0, 1] * 50, texts)})
+    assert [len(piece) for piece in workable([batch], 101_000)] == [10] * 10

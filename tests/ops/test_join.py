@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.keys import lookup
-from gridbatch.columns.stream import Workspace
+from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.expr.binding import bind_condition
 from gridbatch.expr.expression import field
 from gridbatch.model.errors import SchemaError
@@ -146,6 +147,49 @@ def test_integer_keys_are_found_however_far_apart(spread, keys, ws):
         rows.setdefault(key, []).append(row)
     lefts = enumerate(plain_keys(left, keys))
     assert id_tuples(pairs) == [(row, other) for row, key in lefts for other in rows.get(key, [])]
+
+
+@pytest.mark.parametrize("small_side", [None, 0, 1])
+@pytest.mark.parametrize("how", HOWS)
+def test_cheaper_forms_give_the_same_records(how, small_side, tmp_path):
+    rng = random.Random(how)
+    key = rng.choice(["text", "price"])
+    schema = pa.schema({"text": pa.string(), "price": pa.decimal128(9, 2)})
+    cheaper = pa.schema([(each.name, cheaper_type(each.type)) for each in schema])
+    sides = [
+        plain_sort(
+            pa.record_batch([rng.choices(texts, k=20), rng.choices(prices, k=20)], schema), [key]
+        )
+        for texts, prices in ((["a", "b", None], [1, 2, None]), (["b", "c", None], [2, 3]))
+    ]
+    fields = [
+        (side, name, f"{name}{side}")
+        for side in range(1 + (how in HOWS[:4]))
+        for name in schema.names
+    ]
+
+    def joined(forms, ws, **options):
+        streams = [
+            Stream(schema, iter([b[:9].cast(forms), b[9:12], b[12:].cast(forms)])) for b in sides
+        ]
+        result = join_records(*streams, [key], [key], how, ws, fields, small_side, **options)
+        batches = list(result.batches)
+        assert options or all(batch.schema == result.schema for batch in batches)
+        return [record for batch in batches for record in batch.to_pylist()]
+
+    for ws in (Workspace(2**26, 2**18, tmp_path), Workspace(1, 100, tmp_path)):
+        assert joined(cheaper, ws) == joined(cheaper, ws, keeps_forms=True) == joined(schema, ws)
+
+
+def test_tasks_that_share_a_small_side_read_it_once(ws):
+    def joined(small, name):
+        streams = as_stream(keyed([2, 1])), as_stream(keyed(small))
+        return id_tuples(
+            join_pairs(*streams, ["k"], ["k"], "inner", ws, small_side=1, shared_as=name)
+        )
+
+    assert joined([1], "first") == joined([2], "first") == [(1, 0)]
+    assert joined([2], "second") == [(0, 0)]
 
 
 def test_a_broadcast_join_tells_colliding_fingerprints_apart(ws, monkeypatch):

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gridbatch.columns.batching import gather
 from gridbatch.columns.buffers import (
     Flags,
     Numbers,
     as_arrow,
-    as_flags,
-    as_limbs,
     as_numbers,
     null_flags,
 )
@@ -20,6 +17,7 @@ from gridbatch.columns.keys.lookup import WordTable
 from gridbatch.columns.keys.packing import pack
 from gridbatch.columns.keys.permutation import sort_order
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+from gridbatch.columns.keys.words import word_readers
 
 _MAX_DIRECT_SLOTS_PER_ROW = 3
 _LEADING_ROWS_PER_GROUP = 16
@@ -197,24 +195,26 @@ def extreme_rows(values: pa.Array, groups: Groups, pick: np.ufunc) -> Numbers:
     """Each group's first row with the least (`np.minimum`) or greatest value, or -1 for none."""
     if values.null_count == len(values):
         return np.full(groups.count, -1)
-    is_best = ~null_flags(values)
     if pa.types.is_dictionary(values.type):
-        ranks = np.empty(len(values.dictionary), np.int64)
-        ranks[sort_order(SortKeys([orderable(values.dictionary)], [False], len(ranks)))] = (
-            np.arange(len(ranks))
-        )
-        words = [ranks.take(as_numbers(values.indices), mode="clip")]
-    elif pa.types.is_integer((keys := orderable(values)).type):
-        words = [as_numbers(keys)]
-    elif pa.types.is_decimal(keys.type):
-        *lower, highest = as_limbs(keys).T
-        words = [highest, *(limb.view(np.uint64) for limb in reversed(lower))]
-    else:
-        return groups.first_rows(_best_texts(keys, groups, "min" if pick is np.minimum else "max"))
-    for word in words:
-        valid = None if is_best.all() else is_best
-        is_best &= word == _best(word, valid, groups, pick).take(groups.ids)
-    return groups.first_rows(is_best)
+        values = _ranks(values)
+    keys = SortKeys([orderable(values)], [pick is np.maximum], len(values))
+    # Word by word, only the rows that tie for the best go on.
+    rows, ties = None, groups
+    for read in word_readers(keys):
+        words = read(rows)
+        kept = np.flatnonzero(words == _best(words, None, ties, np.minimum).take(ties.ids))
+        rows, ties = kept if rows is None else rows[kept], Groups(ties.ids[kept], groups.count)
+        if len(rows) == groups.count:
+            break
+    firsts = ties.first_rows() if rows is None else rows[ties.first_rows()]
+    return np.where(null_flags(values)[firsts], -1, firsts) if values.null_count else firsts
+
+
+def _ranks(encoded: pa.DictionaryArray) -> pa.Array:
+    count = len(encoded.dictionary)
+    ranks = np.empty(count, np.int64)
+    ranks[sort_order(SortKeys([orderable(encoded.dictionary)], [False], count))] = np.arange(count)
+    return as_arrow(ranks).take(encoded.indices)
 
 
 def _best(numbers: Numbers, valid: Flags | None, groups: Groups, pick: np.ufunc) -> Numbers:
@@ -226,12 +226,3 @@ def _best(numbers: Numbers, valid: Flags | None, groups: Groups, pick: np.ufunc)
         return groups.reduce(
             pick, numbers if valid is None else np.where(valid, numbers, worst), worst
         )
-
-
-def _best_texts(texts: pa.Array, groups: Groups, which: str) -> Flags:
-    if groups.count == 1:
-        return as_flags(pc.equal(texts, pc.min_max(texts)[which]))
-    table = pa.table([as_arrow(groups.ids), texts], ["group", "text"])
-    found = table.group_by("group", use_threads=False).aggregate([("text", which)])
-    winners = found.sort_by("group")[f"text_{which}"].combine_chunks()
-    return as_flags(pc.equal(texts, gather(winners, groups.ids)))

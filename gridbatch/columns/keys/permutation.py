@@ -9,6 +9,7 @@ from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.keys.words import squeeze, varying_bits, word_readers
 
 _WORKING_BYTES_PER_RECORD = 96
+_GLANCED_ROWS = 256
 
 
 def working_bytes(batch: pa.RecordBatch) -> int:
@@ -36,12 +37,19 @@ def sort_order(keys: SortKeys) -> Numbers:
         room_bits = 64 - place_bits - int(packed[-1]).bit_length()
         if not bits.shift_into(packed, room_bits, rows, ties_next):
             return order
+        is_sorted = _ascends(packed[:_GLANCED_ROWS]) and _ascends(packed)
+        if is_sorted and bits.is_spent:
+            return order
         packed <<= np.uint64(place_bits)
-        packed |= np.arange(len(packed), dtype=np.uint64)
-        packed.sort()
+        packed |= (order if rows is None else np.arange(len(packed))).view(np.uint64)
+        if not is_sorted:
+            packed.sort()
         moves = (packed & np.uint64(2**place_bits - 1)).view(np.int64)
         rows = moves if rows is None else rows[moves]
-        order[places] = rows
+        if isinstance(places, slice):
+            order = rows
+        else:
+            order[places] = rows
         if bits.is_spent:
             return order
 
@@ -54,6 +62,10 @@ def sort_order(keys: SortKeys) -> Numbers:
         rows, ties_next = rows[tied], ties_previous[tied[1:]]
         bits.keep(moves[tied])
         packed = np.append(0, np.cumsum(~ties_next)).astype(np.uint64)
+
+
+def _ascends(words: Numbers) -> bool:
+    return bool((words[1:] >= words[:-1]).all())
 
 
 class _KeyBits:
@@ -82,8 +94,11 @@ class _KeyBits:
             free_bits -= count
             self._rest_bits -= count
             packed <<= np.uint64(count)
-            packed |= self._rest >> np.uint64(self._rest_bits)
-            self._rest &= np.uint64(2**self._rest_bits - 1)
+            if self._rest_bits:
+                packed |= self._rest >> np.uint64(self._rest_bits)
+                self._rest &= np.uint64(2**self._rest_bits - 1)
+            else:
+                packed |= self._rest
         return room_bits - free_bits
 
     def keep(self, places: Numbers) -> None:

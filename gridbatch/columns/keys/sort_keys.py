@@ -32,7 +32,9 @@ def orderable(column: pa.Array) -> pa.Array:
         return column.cast(pa.uint8())
     if pa.types.is_floating(kind):
         bits = canonical_floats(column).view(np.int64)
-        return as_arrow(bits ^ ((bits >> 63) & (2**63 - 1)), null_flags(column))
+        if len(bits) and bits.min() < 0:
+            bits ^= (bits >> 63) & (2**63 - 1)
+        return as_arrow(bits, null_flags(column) if column.null_count else None)
     if pa.types.is_temporal(kind) or (pa.types.is_decimal(kind) and kind.byte_width <= 8):
         return column.view(pa.int64() if kind.byte_width == 8 else pa.int32())
     if pa.types.is_decimal(kind):

@@ -46,6 +46,8 @@ def squeeze(words: Numbers, varying: int) -> tuple[Numbers, int]:
         mask = (2 ** len(run[0]) - 1) << num_bits
         moves.append((np.uint64(run.start() - num_bits), np.uint64(mask)))
         num_bits += len(run[0])
+    if len(moves) == 1:
+        return (words >> moves[0][0] if moves[0][0] else words) & moves[0][1], num_bits
     squeezed = np.zeros(len(words), np.uint64)
     for start in range(0, len(words), CACHED_ROWS):
         rows = slice(start, start + CACHED_ROWS)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import concatenate, detach, empty_batch, rebatch
+from gridbatch.columns.batching import concatenate, detach, empty_batch, workable
 from gridbatch.columns.buffers import Flags
 from gridbatch.columns.encodings import decoded
 from gridbatch.columns.kernels.groups import Groups
@@ -64,11 +64,11 @@ class SortedRuns:
         self._collectors: list[Collector] = []
 
     def results(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return map(self._finisher.results, rebatch(self._closed_keys(batches), self._batch_bytes))
+        return map(self._finisher.results, workable(self._closed_keys(batches), self._batch_bytes))
 
     def _closed_keys(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         schema, by = self._reduction.schema, self._reduction.keys
-        joined = Stream(schema, rebatch(map(self._with_plain_keys, batches), self._batch_bytes))
+        joined = Stream(schema, workable(map(self._with_plain_keys, batches), self._batch_bytes))
         for batch, starts in key_runs(joined, by):
             yield from self._add(batch, starts)
         if self._open is not None:

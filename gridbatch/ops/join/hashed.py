@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import cut, gather
-from gridbatch.columns.buffers import Numbers
+from gridbatch.columns.batching import cut, gather, workable
+from gridbatch.columns.buffers import Numbers, as_numbers, null_flags
 from gridbatch.columns.keys.lookup import KeyTable
 from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Aligned
@@ -50,13 +50,25 @@ class BuiltSide:
             order = np.sort(first_rows << 32 | own_rows) & (2**32 - 1)
             self.rows = order if self.rows is None else self.rows[order]
 
-    def match(self, records: pa.RecordBatch, keys: SortKeys) -> Matches:
+    def match(self, batch: pa.RecordBatch, side: JoinInput) -> Matches:
+        records = Side(batch.select(side.fields))
         if self._table is None:
-            return Matches.of_all(Side(records), self.records)
-        rows, found = self._table.find(keys)
+            return Matches.of_all(records, self.records)
+        key = batch.column(side.keys[0])
+        if len(side.keys) == 1 and pa.types.is_dictionary(key.type) and len(key.dictionary):
+            rows, found = self._table.find(
+                side.read_keys(pa.record_batch([key.dictionary], side.keys))
+            )
+            codes = as_numbers(key.indices).astype(np.intp)
+            rows, found = (
+                rows.take(codes, mode="clip"),
+                found.take(codes, mode="clip") & ~null_flags(key),
+            )
+        else:
+            rows, found = self._table.find(side.read_keys(batch))
         places = rows if self._starts is None else self._starts.take(rows, mode="clip")
         counts = None if self._counts is None else self._counts.take(rows, mode="clip")
-        return Matches(Side(records), self.records, found, places, counts)
+        return Matches(records, self.records, found, places, counts)
 
 
 def probe(built: BuiltSide, side: int, other: JoinInput, pairing: Pairing) -> Iterator[Aligned]:
@@ -71,10 +83,8 @@ def probe(built: BuiltSide, side: int, other: JoinInput, pairing: Pairing) -> It
     wants_built = is_filtered or pairing.how in KEEPS_RIGHT
     matched = np.zeros(built.records.batch.num_rows, np.bool_) if wants_built else None
     can_pair = built.records.batch.num_rows or (pairing.how in KEEPS_LEFT and not is_filtered)
-    for batch in other.stream.batches if can_pair else ():
-        if not batch.num_rows:
-            continue
-        matches = built.match(batch.select(other.fields), other.read_keys(batch))
+    for batch in workable(other.stream.batches, pairing.batch_bytes) if can_pair else ():
+        matches = built.match(batch, other)
         if how != "inner":
             matches = matches.settled(pairing, matched)
         if not is_filtered:

@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from gridbatch.columns.batching import empty_batch, gather
 from gridbatch.columns.buffers import Flags, Numbers
+from gridbatch.columns.encodings import decoded, decoded_batch
 from gridbatch.columns.keys.cursor import KeyReader
+from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Aligned, Stream
 from gridbatch.ops.join.row_ranges import MISSING, Side, aligned, row_pairs
 
@@ -24,15 +26,28 @@ Condition = Callable[[pa.RecordBatch, Numbers, pa.RecordBatch, Numbers], Flags]
 @dataclass(frozen=True)
 class JoinInput:
     stream: Stream
-    read_keys: KeyReader
+    """Its batches may be in cheaper forms."""
+    keys: Sequence[str]
+    key_reader: KeyReader
     fields: Sequence[str]
     """Those that the pairs carry."""
+
+    def read_keys(self, batch: pa.RecordBatch) -> SortKeys:
+        schema = self.stream.schema
+        columns = {key: decoded(batch.column(key), schema.field(key).type) for key in self.keys}
+        return self.key_reader(pa.record_batch(columns))
+
+    def logical_batches(self) -> Iterator[pa.RecordBatch]:
+        return (decoded_batch(batch, self.stream.schema) for batch in self.stream.batches)
 
     def no_records(self) -> pa.RecordBatch:
         return empty_batch(self.stream.schema).select(self.fields)
 
     def carrying(self, batches: Iterator[pa.RecordBatch]) -> Stream:
-        return Stream(self.no_records().schema, (batch.select(self.fields) for batch in batches))
+        return Stream(
+            self.no_records().schema,
+            (decoded_batch(batch, self.stream.schema).select(self.fields) for batch in batches),
+        )
 
 
 @dataclass(frozen=True)

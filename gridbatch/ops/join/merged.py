@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gridbatch.columns.batching import empty_batch, rebatch
+from gridbatch.columns.batching import empty_batch, workable
 from gridbatch.columns.buffers import Flags, Numbers
 from gridbatch.columns.keys.cursor import Cursor, Keyed
 from gridbatch.columns.keys.searching import locate
@@ -32,7 +32,7 @@ class MergeJoin:
 
     def pairs(self) -> Iterator[Aligned]:
         left, right = cursors = [
-            Cursor(rebatch(side.stream.batches, self._ws.batch_bytes), side.read_keys)
+            Cursor(workable(side.stream.batches, self._ws.batch_bytes), side.read_keys)
             for side in (self._left, self._right)
         ]
         keeps_left, keeps_right = self._how in KEEPS_LEFT, self._how in KEEPS_RIGHT

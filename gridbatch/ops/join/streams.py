@@ -10,15 +10,18 @@ These arguments mean the same throughout:
   that come out without a partner follow at the end. If it outgrows memory, the order is the same.
 - `where` must also hold for a pair to match. `where_fields` says which field each name in it is,
   and may list more than it uses.
+- Batches may come in cheaper forms. Only with `keeps_forms` may the result's be so too.
+- `shared_as` is equal for the tasks of a job that build the same table, so they build it once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.batching import gather, rebatch
 from gridbatch.columns.buffers import Flags, Numbers, as_flags
+from gridbatch.columns.encodings import decoded, decoded_batch
 from gridbatch.columns.keys.common_form import common_key_readers
 from gridbatch.columns.keys.kinds import check_comparable
 from gridbatch.columns.spill import Spool
@@ -47,6 +50,8 @@ def join_pairs(
     small_side: int | None = None,
     where: Bound | None = None,
     where_fields: Sequence[OutputField] = (),
+    keeps_forms: bool = False,
+    shared_as: Hashable | None = None,
 ) -> AlignedStream:
     """The two records of each pair side by side. Semi and anti joins give the left alone."""
     check_comparable(left.schema, left_keys, right.schema, right_keys)
@@ -59,14 +64,15 @@ def join_pairs(
     sides = []
     for side, stream in enumerate((left, right)):
         carried = dict.fromkeys([*shown[side], *(name for at, name, _ in tested if at == side)])
-        sides.append(JoinInput(stream, readers[side], list(carried)))
+        sides.append(JoinInput(stream, (left_keys, right_keys)[side], readers[side], list(carried)))
     pairing = Pairing(how, None if where is None else _condition(where, tested), ws.batch_bytes)
     if not left_keys:
         pairs = keyless_pairs(sides, small_side, pairing, ws)
     elif small_side is None:
         pairs = MergeJoin(sides[0], sides[1], pairing, ws).pairs()
     else:
-        pairs = unsorted_pairs(sides, small_side, pairing, ws)
+        encoded = sides[small_side].fields if keeps_forms else ()
+        pairs = unsorted_pairs(sides, small_side, pairing, ws, encoded, shared_as)
 
     def trimmed(batches: Sequence[pa.RecordBatch]) -> tuple[pa.RecordBatch, ...]:
         return tuple(batch.select(names) for batch, names in zip(batches, shown, strict=False))
@@ -74,6 +80,8 @@ def join_pairs(
     schemas = tuple(batch.schema for batch in trimmed([side.no_records() for side in sides]))
     if tested:
         pairs = (Aligned(trimmed(pair.batches), pair.present) for pair in pairs)
+    if not keeps_forms:
+        pairs = (Aligned(tuple(map(decoded_batch, p.batches, schemas)), p.present) for p in pairs)
     return AlignedStream(schemas[:1] if how in FILTERING_JOINS else schemas, pairs)
 
 
@@ -127,6 +135,8 @@ def join_records(
     where: Bound | None = None,
     where_fields: Sequence[OutputField] = (),
     merges_keys: bool = True,
+    keeps_forms: bool = False,
+    shared_as: Hashable | None = None,
 ) -> Stream:
     """One record for each pair.
 
@@ -146,11 +156,12 @@ def join_records(
         own = pair.batches[side].column(source)
         if side == 1 or source not in partners:
             return own
-        own = _conformed(own, output)
+        own = _conformed(decoded(own, left.schema.field(source).type), output)
         if pair.present is None or pair.present[0] is None:
             return own
-        theirs = _conformed(pair.batches[1].column(partners[source]), output)
-        return _choose(pair.present[0], own, theirs)
+        partner = right.schema.field(partners[source])
+        theirs = decoded(pair.batches[1].column(partner.name), partner.type)
+        return _choose(pair.present[0], own, _conformed(theirs, output))
 
     def record_batch(pair: Aligned) -> pa.RecordBatch:
         if not fields:
@@ -159,11 +170,25 @@ def join_records(
             column(pair, side, source, output)
             for (side, source, _), output in zip(fields, schema, strict=True)
         ]
+        if keeps_forms and [each.type for each in columns] != schema.types:
+            return pa.RecordBatch.from_arrays(columns, schema.names)
         return pa.RecordBatch.from_arrays(columns, schema=schema)
 
     lefts, rights = map(list, needed)
     pairs = join_pairs(
-        left, right, left_keys, right_keys, how, ws, lefts, rights, small_side, where, where_fields
+        left,
+        right,
+        left_keys,
+        right_keys,
+        how,
+        ws,
+        lefts,
+        rights,
+        small_side,
+        where,
+        where_fields,
+        keeps_forms,
+        shared_as,
     )
     return Stream(schema, map(record_batch, pairs.groups))
 

@@ -1,42 +1,79 @@
 """The join of streams in any order: by hashing, or by sorting once a side outgrows memory."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import MAX_BATCH_BYTES, concatenate, detach, empty_batch
+from gridbatch.columns.batching import MAX_BATCH_BYTES, batch_size, concatenate, detach, empty_batch
 from gridbatch.columns.buffers import as_arrow
-from gridbatch.columns.keys.permutation import working_bytes
+from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.stream import Aligned, Stream, Workspace
+from gridbatch.model.units import KIB
 from gridbatch.ops.join.hashed import BuiltSide, probe
 from gridbatch.ops.join.matching import FILTERING_JOINS, JoinInput, Pairing
 from gridbatch.ops.join.merged import MergeJoin
 from gridbatch.ops.sort.external import sort, sorted_batches
 
 _ROW = "__gridbatch_row"
+_SHARED = "built sides of joins"
+_TABLE_BYTES_PER_RECORD = 80
+_MAX_CODES = 2048
+_MAX_DICTIONARY_BYTES = 64 * KIB
 
 
 def unsorted_pairs(
-    sides: Sequence[JoinInput], small_side: int, pairing: Pairing, ws: Workspace
+    sides: Sequence[JoinInput],
+    small_side: int,
+    pairing: Pairing,
+    ws: Workspace,
+    encoded: Collection[str] = (),
+    shared_as: Hashable | None = None,
 ) -> Iterator[Aligned]:
+    """`encoded` are fields of the small side that are best given in their cheaper forms."""
     small, large = sides[small_side], sides[1 - small_side]
-    held, room_bytes = [empty_batch(small.stream.schema)], min(ws.memory_bytes, 4 * MAX_BATCH_BYTES)
-    for batch in small.stream.batches:
+    shared: dict[Hashable, tuple[BuiltSide, int]] = ws.job_state.setdefault(_SHARED, {})
+    if shared_as in shared:
+        yield from probe(shared[shared_as][0], small_side, large, pairing)
+        return
+    batches = small.logical_batches()
+    held, held_bytes = [empty_batch(small.stream.schema)], 0
+    for batch in batches:
         held.append(detach(batch))
-        room_bytes -= working_bytes(batch)
-        if room_bytes < 0:
-            rest = itertools.chain((held.pop(0) for _ in range(len(held))), small.stream.batches)
+        held_bytes += 2 * batch_size(batch) + _TABLE_BYTES_PER_RECORD * len(batch)
+        if held_bytes > min(ws.memory_bytes, 3 * MAX_BATCH_BYTES):
+            rest = itertools.chain((held.pop(0) for _ in range(len(held))), batches)
             small = replace(small, stream=Stream(small.stream.schema, rest))
             sides = (large, small) if small_side else (small, large)
             yield from _by_sorting(sides, small_side, pairing, ws)
             return
     batch = concatenate(held[1:] or held)
     held.clear()
-    built = BuiltSide(batch.select(small.fields), small.read_keys(batch))
+    built = BuiltSide(_cheapened(batch.select(small.fields), encoded), small.read_keys(batch))
+    del batch
+    if shared_as is not None:
+        shared[shared_as] = built, held_bytes // 2  # The rest was needed only to build it.
+        while sum(num_bytes for _, num_bytes in shared.values()) > ws.memory_bytes // 2:
+            del shared[next(iter(shared))]
     yield from probe(built, small_side, large, pairing)
+
+
+def _cheapened(batch: pa.RecordBatch, names: Collection[str]) -> pa.RecordBatch:
+    """Text with few values, such as a name to group by, then leaves the join as codes."""
+    for place, field in enumerate(batch.schema):
+        cheaper = cheaper_type(field.type)
+        if field.name not in names or cheaper == field.type:
+            continue
+        column = batch.column(place)
+        if pa.types.is_decimal(cheaper):
+            column = column.cast(cheaper, safe=False)
+        elif len(column[: 2 * _MAX_CODES].unique()) <= _MAX_CODES:
+            codes = column.dictionary_encode()
+            column = codes if codes.dictionary.nbytes <= _MAX_DICTIONARY_BYTES else column
+        batch = batch.set_column(place, field.name, column)
+    return batch
 
 
 def _by_sorting(
@@ -69,10 +106,10 @@ def _by_sorting(
 def _numbered_and_sorted(side: JoinInput, ws: Workspace) -> JoinInput:
     def numbered() -> Iterator[pa.RecordBatch]:
         start = 0
-        for batch in side.stream.batches:
+        for batch in side.logical_batches():
             yield batch.append_column(_ROW, as_arrow(np.arange(start, start + len(batch))))
             start += len(batch)
 
     schema = side.stream.schema.append(pa.field(_ROW, pa.int64()))
     stream = Stream(schema, sorted_batches(numbered(), side.read_keys, ws))
-    return JoinInput(stream, side.read_keys, [*side.fields, _ROW])
+    return replace(side, stream=stream, fields=[*side.fields, _ROW])

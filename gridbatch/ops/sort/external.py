@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from gridbatch.columns.batching import MAX_BATCH_BYTES, concatenate, detach, gather_pieces, rebatch
+from gridbatch.columns.batching import MAX_BATCH_BYTES, concatenate, detach, gather_pieces, workable
 from gridbatch.columns.keys.cursor import KeyReader
 from gridbatch.columns.keys.permutation import sort_order, working_bytes
 from gridbatch.columns.keys.sort_keys import SortKeys
@@ -27,7 +27,7 @@ def sorted_batches(
     runs = []
     held: list[pa.RecordBatch] = []
     held_bytes = 0
-    for batch in rebatch(batches, min(ws.batch_bytes, limit_bytes // 32)):
+    for batch in workable(batches, min(ws.batch_bytes, limit_bytes // 32)):
         size = working_bytes(batch)
         if held and held_bytes + size > limit_bytes:
             runs.append(spill_run(_drain_sorted(held, read_keys, run_batch_bytes(ws)), ws))

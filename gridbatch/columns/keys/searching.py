@@ -1,12 +1,15 @@
 """Finding where keys fall among sorted keys."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from gridbatch.columns.buffers import Flags, Numbers
+from gridbatch.columns.buffers import Flags, Numbers, as_numbers
 from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.keys.words import squeeze, varying_bits, word_readers
 
 _FEW_NEEDLES_RATIO = 64
+_FEW_PLAIN_NEEDLES_RATIO = 16
 _TOLERABLE_TIE_SHARE = 0.05
 
 
@@ -21,6 +24,9 @@ def locate(
     count = needles.num_rows
     if not haystack.num_rows:
         return np.zeros(count, np.int64), np.zeros(count, np.bool_)
+    if count * _FEW_PLAIN_NEEDLES_RATIO < haystack.num_rows and _is_plain(haystack, needles):
+        places = as_numbers(pc.search_sorted(haystack.columns[0], needles.columns[0]), np.int64)
+        return places, haystack.take(places.clip(0, haystack.num_rows - 1)).equals(needles)
     if count * _FEW_NEEDLES_RATIO < haystack.num_rows:
         everywhere = np.zeros(count, np.int64), np.full(count, haystack.num_rows)
         return _bisect(haystack, needles, *everywhere)
@@ -42,6 +48,14 @@ def locate(
     ends = np.searchsorted(known, sought[rows], "right")
     places[rows], found[rows] = _bisect(haystack, needles.take(rows), places[rows], ends)
     return places, found
+
+
+def _is_plain(haystack: SortKeys, needles: SortKeys) -> bool:
+    """Whether Arrow's own search gives the keys' order."""
+    if list(haystack.descending) != [False]:
+        return False
+    (known,), (sought,) = haystack.columns, needles.columns
+    return not (known.null_count or sought.null_count or pa.types.is_decimal(known.type))
 
 
 def _bisect(

@@ -72,6 +72,8 @@ class SortKeys:
 
     @classmethod
     def concatenate(cls, parts: Sequence["SortKeys"]) -> "SortKeys":
+        if len(parts) == 1:
+            return parts[0]
         columns = zip(*(part.columns for part in parts), strict=True)
         num_rows = sum(part.num_rows for part in parts)
         return cls([pa.concat_arrays(pieces) for pieces in columns], parts[0].descending, num_rows)

@@ -118,12 +118,13 @@ def _pop_settled(cursors: Sequence[Cursor]) -> list[list[Keyed]]:
 
 
 def _merge_order(parts: Sequence[Sequence[Keyed]]) -> Numbers:
-    keys = SortKeys.concatenate([keyed.keys for part in parts for keyed in part])
-    num_first = sum(keyed.keys.num_rows for keyed in parts[0])
-    if num_first < _DOMINANT_SHARE * keys.num_rows:
-        return sort_order(keys)
+    firsts = [keyed.keys for keyed in parts[0]]
+    laters = [keyed.keys for part in parts[1:] for keyed in part]
+    num_first, num_later = (sum(keys.num_rows for keys in side) for side in (firsts, laters))
+    if num_first < _DOMINANT_SHARE * (num_first + num_later):
+        return sort_order(SortKeys.concatenate([*firsts, *laters]))
     # Only the few later records need sorting. Each goes in after its equals among the first.
-    first, others = keys.slice(0, num_first), keys.slice(num_first, keys.num_rows)
+    first, others = SortKeys.concatenate(firsts), SortKeys.concatenate(laters)
     order = sort_order(others)
     places, found = locate(first, others.take(order), needles_sorted=True)
     if found.any():

@@ -7,6 +7,7 @@ each batch may hold either that type or its cheaper form:
 |---|---|
 | `string`, `binary` | `dictionary<int32, that type>` |
 | `decimal128(p, s)` with p up to 18 | `decimal64(p, s)` |
+| a wider `decimal128(p, s)` that an expression computed | `decimal64(18, s)`, if its values fit |
 
 Each batch has a dictionary of its own. Its values are distinct and not null, in no order, and some
 may belong to no record of the batch, so work done on them must not fail.
@@ -25,6 +26,11 @@ def cheaper_type(logical: pa.DataType) -> pa.DataType:
     if pa.types.is_decimal128(logical) and logical.precision <= MAX_SHORT_DECIMAL_DIGITS:
         return pa.decimal64(logical.precision, logical.scale)
     return logical
+
+
+def short_form_of(logical: pa.DataType) -> pa.DataType:
+    """The type for values of a decimal type that are known to have few digits."""
+    return pa.decimal64(min(logical.precision, MAX_SHORT_DECIMAL_DIGITS), logical.scale)
 
 
 def decoded(array: pa.Array, logical: pa.DataType) -> pa.Array:

@@ -201,6 +201,10 @@ def _identity(detail: Any) -> Hashable:
     if isinstance(detail, pa.Array):
         values = pa.RecordBatch.from_arrays([detail], [""]).serialize().to_pybytes()
         return str(detail.type), values
-    if isinstance(detail, tuple):
+    if dataclasses.is_dataclass(detail):
+        return _identity(vars(detail))
+    if isinstance(detail, dict):
+        return _identity(sorted(detail.items()))
+    if isinstance(detail, tuple | list):
         return tuple(map(_identity, detail))
     return repr(detail) if isinstance(detail, int | float | pa.DataType) else pickle.dumps(detail)

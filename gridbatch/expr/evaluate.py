@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
-from gridbatch.columns.encodings import cheaper_type, decoded
+from gridbatch.columns.encodings import decoded
 from gridbatch.columns.stream import Stream
 from gridbatch.expr.binding import bind, bind_condition
 from gridbatch.expr.bound import Bound, column
@@ -50,9 +50,7 @@ def project(
     repeated = repeated_among([expression for _, expression in columns])
 
     def output(scope: BatchScope, name: str, expression: Bound) -> pa.Array:
-        if name in encoded and cheaper_type(expression.type) != expression.type:
-            return scope.cheap_column(expression)
-        return scope.column(expression)
+        return scope.cheap_column(expression) if name in encoded else scope.column(expression)
 
     def projected(batch: pa.RecordBatch) -> pa.RecordBatch:
         if not columns:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers
 from gridbatch.columns.constants import Value, as_column, scalar
-from gridbatch.columns.encodings import cheaper_type, decoded
+from gridbatch.columns.encodings import decoded, short_form_of
 from gridbatch.columns.types.families import is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.faults import cannot_compute
@@ -63,7 +63,7 @@ class BatchScope:
         if node.field_name is not None:
             return value
         if isinstance(value, pa.Array) and pa.types.is_decimal64(value.type):
-            return value.view(cheaper_type(node.type))
+            return value.view(short_form_of(node.type))
         return as_column(_logical(value, node), len(self._batch))
 
     def where(self, is_needed: pa.BooleanArray, operand: Bound) -> Value:

@@ -151,7 +151,7 @@ TEXT = [
     (s.str.pad_left(14, "é"), "lpad(s, 14, 'é')"),
     (s.str.pad_right(14), "rpad(s, 14, ' ')"),
     (w.str.edit_distance(u), "levenshtein(w, u)"),
-    (s.str.edit_distance("abé"), "levenshtein(translate(s, 'éÉß🙂', 'wxyz'), 'abw')"),
+    (s.str.edit_distance("abé"), "levenshtein(s, 'abé')"),
     (apply("position", s, "b"), "instr(s, 'b')"),
     (apply("concat", s, i, None, day), "concat(s, i, null, day)"),
     (apply("join_text", s, d), "s || d"),

@@ -150,6 +150,18 @@ def test_cheaper_forms_are_read_and_passed_on_only_where_asked():
     assert (len(kept), kept["s"].type, kept["d"].type) == (1, coded.type, BATCH["d"].type)
 
 
+def test_a_product_stays_short_only_in_the_batches_where_it_fits():
+    large = pa.array([Decimal(10**12)], BATCH["d"].type)
+    batches = [BATCH.select(["d"]), pa.record_batch({"d": large})]
+    square = bind(d * d, batches[0].schema, "derive")
+    stream = project(Stream(batches[0].schema, iter(batches)), [("p", square)], {"p"})
+    batches = list(stream.batches)
+    assert [batch["p"].type for batch in batches] == [pa.decimal64(18, 4), square.type]
+    half = bind(field("p") * 0.5, stream.schema, "derive")
+    halves = [value for batch in batches for value in evaluate(half, batch).to_pylist()]
+    assert halves == [1.125, None, 2.53125, 5 * 10**23]
+
+
 def test_a_condition_must_be_boolean():
     with pytest.raises(SchemaError, match="filter: n is int64, where a condition is needed"):
         bind_condition(n, BATCH.schema, "filter")

@@ -1,0 +1,34 @@
+"""A computed decimal may reach the next operator as a decimal64 in only some of its batches."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.expr.binding import bind
+from gridbatch.expr.evaluate import project
+from gridbatch.expr.expression import field
+from gridbatch.model.units import MIB
+from gridbatch.ops.aggregate.streams import aggregate_unordered, parse_aggregations
+
+FUNCTIONS = ["sum", "mean", "min", "max", "first", "count_distinct", "median", "stddev", "list"]
+
+
+@pytest.mark.parametrize("by", [(), ("square",)])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_aggregates_are_the_same_in_either_form(function, by, tmp_path):
+    prices = [Decimal("9999999.99")] * 40 + [None, Decimal("-1.5"), Decimal(10**12), Decimal("1.5")]
+    table = pa.table({"price": pa.array(prices, pa.decimal128(15, 2))})
+    square = bind(field("price") * field("price"), table.schema, "derive")
+
+    room = Workspace(64 * MIB, MIB, tmp_path)
+
+    def results(encoded):
+        stream = Stream(table.schema, iter(table.to_batches(21)))
+        squares = project(stream, [("square", square)], encoded)
+        aggregations = parse_aggregations({"result": ("square", function)})
+        found = aggregate_unordered(squares, by, aggregations, room, is_partial=False)
+        return sorted(map(str, pa.Table.from_batches(found.batches, found.schema).to_pylist()))
+
+    assert results({"square"}) == results(())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from gridbatch.model.tables import Layout
+from gridbatch.model.tables import Layout, Role, Segment
 from gridbatch.model.warnings import Notice
 
 
@@ -21,6 +21,12 @@ class TaskCounters:
 
 
 @dataclass(frozen=True)
+class VectorFile:
+    path: str
+    num_bytes: int
+
+
+@dataclass(frozen=True)
 class SegmentFile:
     """A segment on this machine's disk."""
 
@@ -28,7 +34,11 @@ class SegmentFile:
     num_records: int
     num_bytes: int
     statistics: bytes = b""
-    """As in `Segment`."""
+    """As in `Segment`, and so is `role`."""
+    role: Role | None = None
+    stored: Segment | None = None
+    """What the catalog says of a file that a task is given."""
+    vector: VectorFile | None = None
 
 
 class TaskContext(Protocol):

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gridbatch.model.errors import GridBatchError, StorageError, UnreachableError
 from gridbatch.model.ids import new_id
-from gridbatch.model.tables import Commit, TableVersion
+from gridbatch.model.tables import Commit, Difference, TableVersion, Version
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.net.messages import Reply, Request
 from gridbatch.storage import durable, messages
@@ -59,15 +59,43 @@ class Dfs:
     async def close_lease(self, id: str) -> None:
         await self.call(messages.CloseLease(id))
 
-    async def pin(self, name: str, lease_id: str) -> TableVersion:
-        """Return the table's present version, which stays readable while the lease lives."""
+    async def pin(
+        self, name: str, lease_id: str, version: int | None = None, at_us: int | None = None
+    ) -> TableVersion:
+        """Return a kept version, by default the latest. It stays readable while the lease lives."""
         check_table_name(name)
-        return await self.call(messages.PinTable(name, lease_id))
+        return await self.call(messages.PinTable(name, lease_id, version, at_us))
+
+    async def pin_difference(
+        self, name: str, lease_id: str, since: int, until: int | None
+    ) -> Difference:
+        return await self.call(messages.PinDifference(name, lease_id, since, until))
+
+    async def pin_history(self, name: str, lease_id: str) -> tuple[TableVersion, ...]:
+        """Every segment of every kept version, unmasked, and then each chunk's vectors.
+
+        The present table comes first, and then those that it replaced. All have its fields.
+        """
+        return await self.call(messages.PinHistory(name, lease_id))
 
     async def hold(self, table: TableVersion, lease_id: str) -> None:
         """Keep a version that is still stored readable under one more lease."""
-        segments = tuple(segment.id for chunk in table.chunks for segment in chunk.segments)
-        await self.call(messages.HoldTable(table.id, table.name, segments, lease_id))
+        files = tuple(file.id for chunk in table.chunks for file in chunk.files)
+        await self.call(messages.HoldTable(table.id, table.name, files, lease_id, table.mark))
+
+    async def release(self, lease_id: str, versions: Iterable[tuple[str, int]]) -> None:
+        await self.call(messages.ReleaseTables(lease_id, tuple(versions)))
+
+    async def history(self, name: str) -> tuple[Version, ...]:
+        check_table_name(name)
+        return await self.call(messages.GetHistory(name))
+
+    async def revert(self, versions: Mapping[str, int]) -> None:
+        await self.call(messages.RevertTables(new_id(), dict(versions)))
+
+    async def purge(self) -> None:
+        """Return once no file of the name node, or of a worker that is there, holds garbage."""
+        await self.call(messages.Purge())
 
     async def lookup(self, name: str) -> TableVersion | None:
         check_table_name(name)

@@ -1,6 +1,7 @@
 """File operations that survive a power cut once they return. All of them block."""
 
 import os
+import sqlite3
 from pathlib import Path
 
 from gridbatch.model.ids import new_id
@@ -33,3 +34,8 @@ def replace_file(path: Path, content: bytes) -> None:
     finally:
         draft.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def purge_database(database: sqlite3.Connection) -> None:
+    """Rewrite a database and empty its log, so that its files keep nothing of deleted rows."""
+    database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")

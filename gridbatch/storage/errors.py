@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from gridbatch.model.errors import StorageError
+from gridbatch.model.errors import ConflictError, StorageError
 
 
 class DamagedSegmentError(StorageError):
@@ -17,6 +17,14 @@ class DamagedSegmentError(StorageError):
 
 class LeaseExpiredError(StorageError):
     """A lease was not renewed in time, so what it held may be gone."""
+
+
+class OutdatedChangeError(ConflictError):
+    """A table changed under a change to it, which would succeed if it were planned again."""
+
+
+class TableInUseError(ConflictError):
+    """A lease holds a version of a table that is to be erased from."""
 
 
 @contextlib.contextmanager

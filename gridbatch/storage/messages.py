@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gridbatch.model.errors import Failure
-from gridbatch.model.tables import Commit, TableVersion, Target
+from gridbatch.model.tables import Commit, Difference, TableVersion, Target, Version
 from gridbatch.model.values import value
 from gridbatch.net.messages import Done, Message, Request
 from gridbatch.storage.reports import ClusterInfo, Disk, FsckReport, NodeInfo, TableHealth
@@ -47,6 +47,45 @@ class CloseLease(Request[Done]):
 class PinTable(Request[TableVersion]):
     name: str
     lease: str
+    version: int | None = None
+    at_us: int | None = None
+
+
+@value
+class PinDifference(Request[Difference]):
+    name: str
+    lease: str
+    since: int
+    until: int | None
+
+
+@value
+class PinHistory(Request[tuple[TableVersion, ...]]):
+    name: str
+    lease: str
+
+
+@value
+class ReleaseTables(Request[Done]):
+    lease: str
+    versions: tuple[tuple[str, int], ...]
+    """Each a table's id and a mark."""
+
+
+@value
+class GetHistory(Request[tuple[Version, ...]]):
+    name: str
+
+
+@value
+class RevertTables(Request[Done]):
+    id: str
+    versions: dict[str, int]
+
+
+@value
+class Purge(Request[Done]):
+    pass
 
 
 @value
@@ -55,6 +94,7 @@ class HoldTable(Request[Done]):
     name: str | None
     segments: tuple[str, ...]
     lease: str
+    mark: int
 
 
 @value
@@ -241,6 +281,13 @@ class Verified:
 @value
 class VerifyReplicas(Request[Verified]):
     """Answered once the node has read every replica, and reported the damage in a heartbeat."""
+
+    node: str
+
+
+@value
+class FinishDeleting(Request[Done]):
+    """Answered once the node has asked for its orders, and removed the files that they name."""
 
     node: str
 

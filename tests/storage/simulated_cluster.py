@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gridbatch.model.tables import Chunk, Commit, Segment, TableChange, Target
 from gridbatch.storage import messages
-from gridbatch.storage.namenode import views
+from gridbatch.storage.namenode import table_views
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.rows import Change, ClusterRow
 from gridbatch.storage.namenode.state import NameState, new_run
@@ -32,6 +32,10 @@ class SimulatedCluster:
         self._disk = {}
         self._store(Change([ClusterRow("cluster", 4, default_replicas, "0" * 8)]))
         self.restart_namenode()
+
+    @property
+    def clock_us(self):
+        return int(self.now * 1e6)
 
     def restart_namenode(self):
         catalog = Catalog()
@@ -105,7 +109,7 @@ class SimulatedCluster:
         chunks = tuple(Chunk(tuple(segments)) for segments in write.chunks)
         change = TableChange(write.target, b"", chunks, write.replaces)
         request = Commit(f"commit of {write.lease}", write.lease, (change,))
-        self.change(self.state.commit(request))
+        self.change(self.state.commit(request, self.clock_us))
         self.state.committed(request, self.now)
 
     def save(self, target, num_chunks=None, num_bytes=1000):
@@ -117,7 +121,7 @@ class SimulatedCluster:
         self.close_lease(write.lease)
 
     def table(self, name):
-        return views.table_version(self.state, self.state.catalog.table_named(name))
+        return table_views.table_version(self.state, self.state.catalog.table_named(name))
 
     def holders(self, segment):
         """The nodes that really have a segment, running or not."""

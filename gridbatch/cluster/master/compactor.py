@@ -95,6 +95,6 @@ def _graph(job_id: str, table: TableVersion) -> JobGraph:
         program=b"",
         table_inputs=(TableInput(0, chunks),),
         stays_local=True,
-        target=Target(table.name, SaveMode.COMPACT, table.layout, table.replicas, table.id),
+        target=Target.of(table, SaveMode.COMPACT),
     )
     return JobGraph(job_id, f"compact {table.name}", (table,), (stage,), is_detached=True)

@@ -99,14 +99,16 @@ def _change(stage: StageState, target: Target) -> TableChange:
         raise JobError(f"A task of stage {stage.index} ({stage.plan.name}) saved nothing.")
     if target.mode is SaveMode.COMPACT:
         return _compaction(stage, target, schema)
-    if target.layout is None:
+    if target.layout is None and target.mode not in (SaveMode.EDIT, SaveMode.ERASE):
         chunks: list[Chunk] = []
         for each in done:
             chunks += [Chunk((segment,)) for segment in each.segments] or [Chunk()]
         return TableChange(target, schema, tuple(chunks))
     # The copies are made by the stage that routes records, which comes before the one that saves.
-    if target.layout.partition_code and any(
-        each.counters.made_copies for other in stage.job.stages for each in _done(other)
+    if (
+        target.layout
+        and target.layout.partition_code
+        and any(each.counters.made_copies for other in stage.job.stages for each in _done(other))
     ):
         layout = dataclasses.replace(target.layout, has_copies=True)
         target = dataclasses.replace(target, layout=layout)

@@ -16,7 +16,7 @@ from gridbatch.cluster.worker.transfer import FetchPart, receive_file
 from gridbatch.execution.output_file import DamagedOutputError, PartFile
 from gridbatch.model.errors import GridBatchError, NetworkError
 from gridbatch.model.tables import Segment
-from gridbatch.model.task import SegmentFile
+from gridbatch.model.task import SegmentFile, VectorFile
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.storage.datanode.server import DataNode
 
@@ -101,6 +101,17 @@ class JobFiles:
 
     async def segment(self, segment: Segment) -> tuple[SegmentFile, int]:
         """A local copy, and the bytes that were fetched to make it."""
+        path, num_fetched = await self._local_path(segment)
+        sizes, vector = (segment.num_records, segment.num_bytes), None
+        if stored := segment.vector:
+            vector_path, vector_bytes = await self._local_path(stored)
+            vector, num_fetched = (
+                VectorFile(vector_path, stored.num_bytes),
+                num_fetched + vector_bytes,
+            )
+        return SegmentFile(path, *sizes, segment.statistics, None, segment, vector), num_fetched
+
+    async def _local_path(self, segment: Segment) -> tuple[str, int]:
         fetch = self._segments.get(segment.id)
         if fetch is None or fetch.has_failed:
             task = asyncio.create_task(self._peers.datanode.local_path(segment, self.folder))
@@ -108,8 +119,7 @@ class JobFiles:
         path, num_fetched = await fetch.result()
         if path.parent != self.folder:  # A replica, which repair may move or replace.
             self._segments.pop(segment.id, None)
-        file = SegmentFile(str(path), segment.num_records, segment.num_bytes, segment.statistics)
-        return file, num_fetched
+        return str(path), num_fetched
 
     async def parts(
         self, outputs: Outputs, part: int, private_folder: Path | None

@@ -14,6 +14,7 @@ from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Segment, Target
 from gridbatch.model.task import SegmentFile
 from gridbatch.net.endpoint import Endpoint
+from gridbatch.net.messages import Done
 from gridbatch.net.server import Server
 from gridbatch.storage import messages
 from gridbatch.storage.datanode.chain import replicate
@@ -57,11 +58,14 @@ class DataNode:
         self._remembering: asyncio.Task[None] | None = None
         self._reporting: asyncio.Task[None] | None = None
         self._next_report = asyncio.Event()
+        self._needs_orders = True
+        """It has registered, and has not sent a heartbeat since."""
         self._is_closing = False
         self._chores: set[asyncio.Task[None]] = set()
         server.on_stream(messages.PutSegment, self._replicas.on_put)
         server.on_stream(messages.GetSegment, self._replicas.on_get)
         server.on_call(messages.VerifyReplicas, self._on_verify)
+        server.on_call(messages.FinishDeleting, self._on_finish_deleting)
 
     async def start(self, namenode_address: str) -> None:
         """Join the cluster, waiting for ever for the name node. The server must be listening."""
@@ -74,6 +78,8 @@ class DataNode:
                 self._endpoint.cluster_id = cluster_id
                 await self._register()
         self._reporting = asyncio.create_task(self._report_until_closed())
+        if self._store.held or self._store.damaged:  # Some may have been erased meanwhile.
+            await self._finish_deleting()
         self._start_chore(self._replicas.scrub_for_ever())
 
     async def close(self) -> None:
@@ -114,7 +120,8 @@ class DataNode:
         with await open_checked(Path(file.path), file.num_bytes) as source:
             allotment = await self.dfs.call(request)
             nodes = await self._spread(source, request, allotment)
-        return Segment(allotment.segment, file.num_records, file.num_bytes, nodes, file.statistics)
+        sizes = file.num_records, file.num_bytes
+        return Segment(allotment.segment, *sizes, nodes, file.statistics, file.role)
 
     async def _spread(
         self, source: CheckedFile, request: messages.Allot, allotment: messages.Allotment
@@ -147,9 +154,23 @@ class DataNode:
     async def _on_verify(self, request: messages.VerifyReplicas) -> messages.Verified:
         self._replicas.check_addressee(request.node)
         verified = await self._replicas.verify_all()
+        await self._report_now()
+        return verified
+
+    async def _on_finish_deleting(self, request: messages.FinishDeleting) -> Done:
+        self._replicas.check_addressee(request.node)
+        await self._finish_deleting()
+        return Done()
+
+    async def _finish_deleting(self) -> None:
+        await self._report_now()
+        if self._needs_orders:
+            await self._report_now()
+        await self._store.finish_work()
+
+    async def _report_now(self) -> None:
         self._replicas.has_urgent_news.set()
         await self._next_report.wait()
-        return verified
 
     async def _report_until_closed(self) -> None:
         news, last_trouble = self._replicas.has_urgent_news, None
@@ -188,6 +209,7 @@ class DataNode:
             self.disk(),
         )
         self._welcome = await self._endpoint.call(self.dfs.namenode_address, request)
+        self._needs_orders = True
         self._replicas.has_urgent_news.set()
 
     async def _heartbeat(self, welcome: messages.Welcome) -> None:
@@ -206,6 +228,7 @@ class DataNode:
         if orders is None:
             await self._register()
         else:
+            self._needs_orders = False
             self._obey(orders)
 
     def _obey(self, orders: messages.Orders) -> None:

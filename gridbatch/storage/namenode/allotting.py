@@ -14,6 +14,7 @@ from gridbatch.storage.namenode.groups import Groups, Slot
 from gridbatch.storage.namenode.roster import Node, Roster
 from gridbatch.storage.namenode.rows import SegmentRow
 from gridbatch.storage.namenode.spreading import choose
+from gridbatch.storage.namenode.table_edit import existing_table, replicas_for
 from gridbatch.storage.names import describe_table
 from gridbatch.storage.stamps import make_segment_id, stamp_of
 
@@ -34,7 +35,7 @@ class Allotter:
                 " run it again."
             )
         commits.check_target(request.target)
-        serial, replicas = next(self._serials), commits.replicas_for(self._catalog, request.target)
+        serial, replicas = next(self._serials), replicas_for(self._catalog, request.target)
         segment = request.segment or make_segment_id(lease.stamp, self._catalog.cluster.run, serial)
         if request.follows:
             self._unload(request.follows)
@@ -106,7 +107,7 @@ class Allotter:
     def _slot(self, request: Allot, replicas: int) -> Slot | None:
         layout = request.target.layout
         if request.target.mode is SaveMode.COMPACT:
-            table = commits.existing_table(self._catalog, request.target)
+            table = existing_table(self._catalog, request.target)
             layout = table.layout if table else layout
         if layout is None:
             return None
@@ -116,7 +117,7 @@ class Allotter:
 
     def _last_chunk(self, request: Allot) -> list[SegmentRow]:
         """The plain chunk that an append's first segment would go on the end of."""
-        table = commits.existing_table(self._catalog, request.target)
+        table = existing_table(self._catalog, request.target)
         if (
             not table
             or table.layout

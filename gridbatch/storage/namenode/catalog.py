@@ -1,13 +1,14 @@
 """The catalog in memory. It only ever shows what is already on the disk."""
 
-import bisect
 import dataclasses
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 from gridbatch.model.errors import TableNotFoundError, did_you_mean
+from gridbatch.model.tables import FileKind
 from gridbatch.storage.namenode import rows
+from gridbatch.storage.namenode.holds import Holds
 from gridbatch.storage.namenode.rows import Change, Row, SegmentRow, TableRow
 from gridbatch.storage.stamps import make_stamp, split_stamp
 
@@ -31,16 +32,20 @@ class Catalog:
         """Oldest first."""
         self.nodes: dict[str, rows.NodeRow] = {}
         self.groups: dict[int, rows.GroupRow] = {}
-        self.taken: dict[str, set[str]] = {}
+        self.taken: dict[str, dict[str, rows.TakenRow]] = {}
+        """By lineage, as are `versions`."""
+        self.versions: dict[str, dict[int, rows.VersionRow]] = {}
+        """Oldest first."""
         self.holds: dict[str, set[rows.HoldRow]] = {}
         """By lease."""
-        self._marks: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self._held = Holds()
         self._segments_by_table: defaultdict[str, dict[str, SegmentRow]] = defaultdict(dict)
-        self._unswept: set[str] = set()
+        self._live_by_table: defaultdict[str, dict[str, SegmentRow]] = defaultdict(dict)
 
     def load(self, change: Change) -> None:
         self.apply(change)
         self.outcomes = dict(sorted(self.outcomes.items(), key=lambda item: item[1].sequence))
+        self.versions = {key: dict(sorted(kept.items())) for key, kept in self.versions.items()}
 
     def apply(self, change: Change) -> None:
         for row in change.delete:
@@ -68,44 +73,43 @@ class Catalog:
         return self.listed[name]
 
     def has_taken(self, name: str | None, commit_id: str | None) -> bool:
-        return name in self.listed and commit_id in self.taken.get(self.listed[name].lineage, ())
+        table = self.listed.get(name or "")
+        row = self.taken.get(table.lineage, {}).get(commit_id or "") if table else None
+        return row is not None and row.is_taken_at(self.cluster.sequence)
 
     def segments_of(self, table: str) -> Iterable[SegmentRow]:
-        """Those that only a lease still needs are among them."""
+        """Those that only a lease or a kept version needs are among them."""
         return self._segments_by_table.get(table, {}).values()
 
-    def chunks(self, table: TableRow, mark: int | None = None) -> list[list[SegmentRow]]:
-        """The segments of each chunk in order, now or just after the change numbered `mark`."""
-        mark = self.cluster.sequence if mark is None else mark
-        chunks: list[list[SegmentRow]] = [[] for _ in range(table.num_chunks)]
-        for segment in self.segments_of(table.id):
-            if segment.born <= mark and (segment.retired is None or mark < segment.retired):
-                chunks[segment.chunk].append(segment)
-        for chunk in chunks:
-            chunk.sort(key=lambda segment: segment.position)
-        return chunks
+    def files(self, table: TableRow, mark: int | None = None) -> list[SegmentRow]:
+        """Those of every kind, now or just after the change numbered `mark`."""
+        if mark is None or mark >= self.tables[table.id].mark:
+            return list(self._live_by_table.get(table.id, {}).values())
+        return [row for row in self.segments_of(table.id) if row.is_live_at(mark)]
+
+    def chunks(self, table: TableRow) -> list[list[SegmentRow]]:
+        """The segments of records that each chunk has now, in order."""
+        return by_chunk(self.files(table), table.num_chunks)
 
     def hold(self, lease: str, table: str, mark: int) -> Change:
         hold = rows.HoldRow(lease, table, mark)
         return Change([] if hold in self.holds.get(lease, ()) else [hold])
 
     def sweep(self) -> Change:
-        """Forget the segments and tables that no name and no lease leads to."""
-        change = Change()
-        for table_id in sorted(self._unswept):
-            table, marks = self.tables.get(table_id), sorted(self._marks.get(table_id, ()))
-            garbage: list[Row] = []
-            if table:
-                garbage += [
-                    segment
-                    for segment in self.segments_of(table_id)
-                    if not (table.is_listed and segment.retired is None)
-                    and not _is_held(segment, marks)
-                ]
-                garbage += [] if table.is_listed or marks else [table]
-            if not garbage:
-                self._unswept.remove(table_id)
-            change.delete += garbage
+        """Forget the segments and tables that no name, kept version or lease leads to."""
+        change, held = Change(), self._held
+        for segment_id in sorted(held.loose_segments):
+            row = self.segments.get(segment_id)
+            if row is None or (row.retired is None and self.tables[row.table].is_listed):
+                held.loose_segments.remove(segment_id)
+            elif not held.adopt(row):
+                change.delete.append(row)
+        for table_id in sorted(held.loose_tables):
+            table = self.tables.get(table_id)
+            if table is None or table.is_listed or held.holds_table(table_id):
+                held.loose_tables.remove(table_id)
+            else:
+                change.delete.append(table)
         return change
 
     def _update(self, row: Row, keep: bool) -> None:
@@ -126,25 +130,28 @@ class Catalog:
             case rows.GroupRow():
                 _set(self.groups, row.id, row, keep)
             case rows.TakenRow():
-                set_member(self.taken, row.lineage, row.commit_id, keep)
+                _set_within(self.taken, row.lineage, row.commit_id, row, keep)
+            case rows.VersionRow():
+                self._update_version(row, keep)
             case rows.HoldRow():
                 self._update_hold(row, keep)
             case TableRow():
                 self._update_table(row, keep)
             case SegmentRow():
-                _set(self.segments, row.id, row, keep)
-                _set(self._segments_by_table[row.table], row.id, row, keep)
-                if row.retired is not None:
-                    self._unswept.add(row.table)
+                self._update_segment(row, keep)
 
     def _update_hold(self, hold: rows.HoldRow, keep: bool) -> None:
         if keep != (hold in self.holds.get(hold.lease, ())):
             set_member(self.holds, hold.lease, hold, keep)
-            marks = self._marks[hold.table]
-            marks[hold.mark] += 1 if keep else -1
-            if not marks[hold.mark]:
-                del marks[hold.mark]
-                self._unswept.add(hold.table)
+            (self._held.add if keep else self._held.remove)(hold.table, hold.mark)
+
+    def _update_version(self, row: rows.VersionRow, keep: bool) -> None:
+        before = self.versions.get(row.lineage, {}).get(row.version)
+        for table, mark in row.holds if keep else ():
+            self._held.add(table, mark)
+        for table, mark in before.holds if before else ():
+            self._held.remove(table, mark)
+        _set_within(self.versions, row.lineage, row.version, row, keep)
 
     def _update_table(self, table: TableRow, keep: bool) -> None:
         before = self.tables.get(table.id)
@@ -153,11 +160,41 @@ class Catalog:
         _set(self.tables, table.id, table, keep)
         if not keep:
             self._segments_by_table.pop(table.id, None)
-            self._marks.pop(table.id, None)
+            self._live_by_table.pop(table.id, None)
         elif table.is_listed and table.name:
             self.listed[table.name] = table
         else:
-            self._unswept.add(table.id)
+            self._held.loose_tables.add(table.id)
+            self._held.loose_segments.update(self._live_by_table.get(table.id, ()))
+
+    def _update_segment(self, row: SegmentRow, keep: bool) -> None:
+        _set(self.segments, row.id, row, keep)
+        _set(self._segments_by_table[row.table], row.id, row, keep)
+        _set(self._live_by_table[row.table], row.id, row, keep and row.retired is None)
+        if keep:
+            self._held.loose_segments.add(row.id)
+
+
+def by_chunk(
+    files: Iterable[SegmentRow], num_chunks: int, kind: FileKind = FileKind.RECORDS
+) -> list[list[SegmentRow]]:
+    chunks: list[list[SegmentRow]] = [[] for _ in range(num_chunks)]
+    for row in files:
+        if row.kind is kind:
+            chunks[row.chunk].append(row)
+    for chunk in chunks:
+        chunk.sort(key=lambda row: row.position)
+    return chunks
+
+
+def dead_counts(files: Iterable[SegmentRow]) -> dict[str, int]:
+    """By segment. It may name some that have since been compacted."""
+    return {segment: num_dead for row in files for segment, num_dead in row.dead}
+
+
+def count_records(files: Collection[SegmentRow]) -> int:
+    dead = dead_counts(files)
+    return sum(r.num_records - dead.get(r.id, 0) for r in files if r.kind is FileKind.RECORDS)
 
 
 def mark_of(chunks: Iterable[Iterable[SegmentRow]]) -> int:
@@ -165,16 +202,17 @@ def mark_of(chunks: Iterable[Iterable[SegmentRow]]) -> int:
     return max((segment.born for chunk in chunks for segment in chunk), default=0)
 
 
-def _is_held(segment: SegmentRow, marks: list[int]) -> bool:
-    first = bisect.bisect_left(marks, segment.born)
-    return first < len(marks) and (segment.retired is None or marks[first] < segment.retired)
-
-
 def _set(mapping: dict[K, R], key: K, value: R, keep: bool) -> None:
     if keep:
         mapping[key] = value
     else:
         mapping.pop(key, None)
+
+
+def _set_within(outer: dict[str, dict[K, R]], name: str, key: K, value: R, keep: bool) -> None:
+    inner = outer.get(name, {})
+    _set(inner, key, value, keep)
+    _set(outer, name, inner, bool(inner))
 
 
 def set_member(sets: dict[K, set[R]], key: K, member: R, keep: bool) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from gridbatch.model.errors import ProtocolError, StorageError
 from gridbatch.storage import durable
 from gridbatch.storage.directory import check_format_version
 from gridbatch.storage.errors import disk_errors
+from gridbatch.storage.namenode.migration import from_format_1
 from gridbatch.storage.namenode.rows import Change, HoldRow, LeaseRow, Row
 
 CATALOG_FILE_NAME = "catalog.sqlite3"
-CATALOG_FORMAT_VERSION = 1
+CATALOG_FORMAT_VERSION = 2
 _SYNCED, _UNSYNCED = "PRAGMA synchronous = FULL", "PRAGMA synchronous = NORMAL"
 _JOURNAL_MODE_OFFSET, _NO_LOG = 18, b"\x01"
 _ROW_CLASSES = {row_class.__name__: row_class for row_class in Row.__subclasses__()}
@@ -45,13 +47,11 @@ class CatalogFile:
         is_unsynced = all(isinstance(r, self._unsynced_rows) for r in (*change.put, *change.delete))
         with self._errors("write"), self._database:
             self._database.execute(_UNSYNCED if is_unsynced else _SYNCED)
-            self._database.executemany(
-                "DELETE FROM rows WHERE kind = ? AND key = ?", map(_key, change.delete)
-            )
-            self._database.executemany(
-                "INSERT OR REPLACE INTO rows VALUES (?, ?, ?)",
-                ((*_key(row), codec.encode(row)) for row in change.put),
-            )
+            self._execute(change)
+
+    def purge(self) -> None:
+        with self._errors("rewrite"):
+            durable.purge_database(self._database)
 
     def copy_with(self, change: Change) -> bytes:
         """Return the content of a catalog file that is this one with a change made."""
@@ -65,6 +65,15 @@ class CatalogFile:
 
     def close(self) -> None:
         self._database.close()
+
+    def _execute(self, change: Change) -> None:
+        self._database.executemany(
+            "DELETE FROM rows WHERE kind = ? AND key = ?", map(_key, change.delete)
+        )
+        self._database.executemany(
+            "INSERT OR REPLACE INTO rows VALUES (?, ?, ?)",
+            ((*_key(row), codec.encode(row)) for row in change.put),
+        )
 
     def _prepare(self) -> None:
         (version,) = self._database.execute("PRAGMA user_version").fetchone()
@@ -81,6 +90,11 @@ class CatalogFile:
                 PRAGMA user_version = {CATALOG_FORMAT_VERSION};
                 COMMIT;"""
             )
+        elif version == 1:
+            with self._database:  # The rows and the number change together, or not at all.
+                self._database.execute("BEGIN")
+                self._execute(from_format_1(self.load(), time.time_ns() // 1000))
+                self._database.execute("PRAGMA user_version = 2")
         durable.sync(self._path.parent)
 
     @contextlib.contextmanager

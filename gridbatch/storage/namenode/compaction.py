@@ -1,7 +1,7 @@
 """Which segments are worth merging, and when."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gridbatch.model.units import MIB
 from gridbatch.storage.namenode.rows import SegmentRow
@@ -16,8 +16,13 @@ _QUIET_REWRITE_RATIO = 8
 """A settled segment is rewritten only to take in at least an eighth of its size."""
 _CHEAP_REWRITE_BYTES = MIB
 """But for one this small, which costs less to rewrite than to merge at every read."""
+_BUSY_DEAD_SHARE = 0.25
+"""While changes come, a chunk is rewritten once this much of it is dead. It bounds the disk."""
+_QUIET_DEAD_SHARE = 0.1
 
 Segments = Sequence[SegmentRow]
+Dead = Mapping[str, int]
+"""The number of dead records in each segment that has any."""
 
 
 class Effort(enum.Enum):
@@ -28,19 +33,37 @@ class Effort(enum.Enum):
     FULL = enum.auto()
 
 
-def runs_to_merge(chunks: Sequence[Segments], effort: Effort) -> list[Segments]:
-    """For each chunk, its last few segments to merge into one, or none."""
+def runs_to_merge(chunks: Sequence[Segments], effort: Effort, dead: Dead) -> list[Segments]:
+    """For each chunk, its last few segments to merge into one without their dead, or none."""
     if effort is Effort.FULL:
         runs = list(chunks)
     elif effort is Effort.QUIET:
-        runs = [_settling_run(chunk) for chunk in chunks]
+        runs = [_settling_run(chunk, dead) for chunk in chunks]
         if not any(len(run) > 1 and _appends(run) >= _QUIET_APPENDS for run in runs):
             runs = [() for _ in chunks]
+        runs = _with_wasteful(chunks, runs, dead, _QUIET_DEAD_SHARE)
     else:
         runs = [_like_sized_run(chunk) for chunk in chunks]
         if not any(len(run) >= _BUSY_RUN_SEGMENTS and _appends(run) for run in runs):
             runs = [() for _ in chunks]
-    return [run if len(run) > 1 else () for run in runs]
+        runs = _with_wasteful(chunks, runs, dead, _BUSY_DEAD_SHARE)
+    return [run if len(run) > 1 or _dead_bytes(run, dead) else () for run in runs]
+
+
+def _with_wasteful(
+    chunks: Sequence[Segments], runs: list[Segments], dead: Dead, share: float
+) -> list[Segments]:
+    """Once a chunk has that share of dead bytes, take all of each chunk that is close to it."""
+    shares = [_dead_bytes(c, dead) / max(1, sum(row.num_bytes for row in c)) for c in chunks]
+    if max(shares) < share:
+        return runs
+    return [
+        c if own >= share * 0.75 else run for c, run, own in zip(chunks, runs, shares, strict=True)
+    ]
+
+
+def _dead_bytes(run: Segments, dead: Dead) -> float:
+    return sum(row.num_bytes * dead[row.id] / row.num_records for row in run if row.id in dead)
 
 
 def _appends(run: Segments) -> int:
@@ -57,10 +80,10 @@ def _like_sized_run(chunk: Segments) -> Segments:
     return chunk[start:]
 
 
-def _settling_run(chunk: Segments) -> Segments:
-    start, total_bytes, settled_bytes = len(chunk), 0, 0
+def _settling_run(chunk: Segments, dead: Dead) -> Segments:
+    start, total_bytes, settled_bytes = len(chunk), 0.0, 0
     for position in reversed(range(len(chunk))):
-        total_bytes += chunk[position].num_bytes
+        total_bytes += chunk[position].num_bytes + _dead_bytes([chunk[position]], dead)
         if not chunk[position].appends:
             settled_bytes = max(settled_bytes, chunk[position].num_bytes)
         worthwhile_bytes = _QUIET_REWRITE_RATIO * (total_bytes - settled_bytes)

@@ -1,12 +1,13 @@
 """Checking every replica, and saying what is wrong."""
 
 import asyncio
+import contextlib
 import time
 
-from gridbatch.model.errors import GridBatchError
+from gridbatch.model.errors import GridBatchError, NetworkError
 from gridbatch.net.endpoint import Endpoint
-from gridbatch.storage.messages import Verified, VerifyReplicas
-from gridbatch.storage.namenode import views
+from gridbatch.storage.messages import FinishDeleting, Verified, VerifyReplicas
+from gridbatch.storage.namenode import versions, views
 from gridbatch.storage.namenode.roster import Node
 from gridbatch.storage.namenode.state import NameState
 from gridbatch.storage.reports import FsckReport
@@ -14,6 +15,18 @@ from gridbatch.storage.transfer import IDLE_SECONDS
 
 REPAIR_WAIT_SECONDS = 10.0
 _POLL_SECONDS = 0.2
+
+
+async def finish_deleting(state: NameState, endpoint: Endpoint) -> None:
+    """Return once each worker that can be reached has removed the files that are garbage."""
+
+    async def ask(node: Node) -> None:
+        with contextlib.suppress(NetworkError):
+            await endpoint.call(
+                node.row.address, FinishDeleting(node.id), idle_seconds=IDLE_SECONDS
+            )
+
+    await asyncio.gather(*(ask(node) for node in state.roster.nodes.values() if node.session))
 
 
 async def check_replicas(state: NameState, endpoint: Endpoint) -> FsckReport:
@@ -51,11 +64,30 @@ async def check_replicas(state: NameState, endpoint: Endpoint) -> FsckReport:
             f"Chunk {chunk} of table {table.name!r} has too few replicas."
             for chunk in table.under_replicated_chunks
         ]
+    problems += _lost_history(state)
     return FsckReport(
         replicas_checked=sum(result.num_replicas for result in results),
         bytes_checked=sum(result.num_bytes for result in results),
         problems=tuple(problems),
     )
+
+
+def _lost_history(state: NameState) -> list[str]:
+    """Name the older versions that cannot be read for a file that the latest does not need."""
+    catalog, problems = state.catalog, []
+    lost = [row for row in catalog.segments.values() if not state.roster.holders(row.id)]
+    for name, table in sorted(catalog.listed.items()) if lost else ():
+        lost_before = [row for row in lost if row.table != table.id or row.retired is not None]
+        for version in catalog.versions[table.lineage].values():
+            then = versions.as_it_was(catalog, version)
+            problems += [
+                f"No live worker has an intact replica of chunk {chunk} of version"
+                f" {version.version} of table {name!r}."
+                for chunk in sorted(
+                    {r.chunk for r in lost_before if r.table == then.id and r.is_live_at(then.mark)}
+                )
+            ]
+    return problems
 
 
 def _is_whole(state: NameState, segment: str) -> bool:

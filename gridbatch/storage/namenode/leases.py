@@ -1,11 +1,12 @@
 """The name node's side of leases: opening, renewing and ending them."""
 
 import dataclasses
+from collections.abc import Iterable
 
 from gridbatch.model.errors import TableNotFoundError
 from gridbatch.storage.messages import HoldTable
 from gridbatch.storage.namenode.catalog import Catalog, mark_of
-from gridbatch.storage.namenode.rows import Change, DisownedRow, LeaseRow
+from gridbatch.storage.namenode.rows import Change, DisownedRow, HoldRow, LeaseRow
 from gridbatch.storage.names import describe_table
 from gridbatch.storage.stamps import make_stamp, split_stamp
 
@@ -41,20 +42,24 @@ class Leases:
             [cluster, LeaseRow(lease, make_stamp(cluster.run, cluster.sequence), seconds)]
         )
 
-    def hold(self, lease: str, table: str, mark: int) -> Change:
-        return self.open(lease) + self._catalog.hold(lease, table, mark)
+    def hold(self, lease: str, versions: Iterable[tuple[str, int]]) -> Change:
+        """Each of `versions` is a table's id and a mark."""
+        return sum((self._catalog.hold(lease, *each) for each in versions), self.open(lease))
 
     def hold_version(self, request: HoldTable) -> Change:
-        stored = self._catalog.segments
-        if request.table_id not in self._catalog.tables or not all(
-            segment in stored for segment in request.segments
-        ):
-            what = describe_table(request.name)
-            raise TableNotFoundError(
-                f"This version of {what} is no longer stored: the lease that held it has ended."
-            )
-        mark = mark_of([[stored[segment] for segment in request.segments]])
-        return self.hold(request.lease, request.table_id, mark)
+        stored, table = self._catalog.segments, self._catalog.tables.get(request.table_id)
+        gone = f"This version of {describe_table(request.name)} is no longer stored"
+        if table and table.erased > request.mark:
+            raise TableNotFoundError(f"{gone}: records have since been erased from the table.")
+        if table is None or not all(segment in stored for segment in request.segments):
+            raise TableNotFoundError(f"{gone}: the lease that held it has ended.")
+        # The job store may have versions from before they carried their mark.
+        mark = request.mark or mark_of([[stored[segment] for segment in request.segments]])
+        return self.hold(request.lease, [(request.table_id, mark)])
+
+    def release(self, lease: str, versions: Iterable[tuple[str, int]]) -> Change:
+        held = self._catalog.holds.get(lease, set())
+        return Change(delete=list(held & {HoldRow(lease, *version) for version in versions}))
 
     def close(self, lease: str) -> Change:
         row = self._catalog.leases.get(lease)

@@ -1,9 +1,10 @@
 """The rows of the catalog. They are stored by class name, so renaming one changes the format."""
 
+import bisect
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from gridbatch.model.tables import Layout
+from gridbatch.model.tables import FileKind, Layout
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,67 @@ class HoldRow(Row):
 
 
 @dataclass(frozen=True)
+class Shape:
+    """The fields that a table had at some time. A field keeps its id when it is renamed."""
+
+    schema: bytes
+    names: tuple[str, ...]
+    ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class TableRow(Row):
     id: str
     name: str | None
     is_listed: bool
-    """False if it is unnamed, replaced or dropped: it then lasts as long as a lease holds it."""
+    """False if it is unnamed, replaced or dropped: it then lasts as long as it is held."""
     lineage: str
-    """Shared with the tables that it replaced. Users' commit ids belong to this."""
+    """Shared with the tables that it replaced. Its history and commit ids belong to this."""
     version: int
     schema: bytes
     layout: Layout | None
     num_chunks: int
     replicas: int
+    mark: int = 0
+    """The number of the latest change to it."""
+    shapes: tuple[Shape, ...] = ()
+    """Empty until its fields first change."""
+    shape: int = 0
+    keep_seconds: float = 0
+    reverted: int = 0
+    """The number of the latest revert, and `erased` that of the latest erasure."""
+    erased: int = 0
+
+
+@dataclass(frozen=True)
+class VersionRow(Row):
+    """A kept version of a named table."""
+
+    KEY_FIELDS = ("lineage", "version")
+    lineage: str
+    version: int
+    table: str
+    mark: int
+    committed_at_us: int
+    operation: str
+    commit_id: str | None
+    job_id: str | None
+    records_added: int
+    records_removed: int
+    num_records: int
+    num_chunks: int
+    shape: int
+    layout: Layout | None
+    follows: str | None = None
+    """The table of the version before, while that is kept."""
+
+    @property
+    def holds(self) -> list[tuple[str, int]]:
+        """The files from just before its commit, which are the last version's, and just after.
+
+        No compaction lies between the two, so they differ by no more than the commit made them.
+        """
+        return [(self.follows, self.mark - 1), (self.table, self.mark)] if self.follows else []
 
 
 @dataclass(frozen=True)
@@ -80,10 +130,21 @@ class SegmentRow(Row):
     born: int
     """The number of the change that added it."""
     retired: int | None = None
-    """The number of the compaction that replaced it."""
+    """The number of the change that took it out."""
     appends: int = 0
     """How many appended segments it stands for that compaction has yet to settle."""
     statistics: bytes = b""
+    kind: FileKind = FileKind.RECORDS
+    shape: int = 0
+    dead: tuple[tuple[str, int], ...] = ()
+    """As in `Role`."""
+    earlier: tuple[tuple[int, int], ...] = ()
+    """The `born` and `retired` that it had before each revert that brought it back."""
+
+    def is_live_at(self, mark: int) -> bool:
+        if mark >= self.born:
+            return self.retired is None or mark < self.retired
+        return any(born <= mark < retired for born, retired in self.earlier)
 
 
 @dataclass(frozen=True)
@@ -91,6 +152,11 @@ class TakenRow(Row):
     KEY_FIELDS = ("lineage", "commit_id")
     lineage: str
     commit_id: str
+    marks: tuple[int, ...] = (0,)
+    """The changes that took it and freed it, in turn."""
+
+    def is_taken_at(self, mark: int) -> bool:
+        return bisect.bisect_right(self.marks, mark) % 2 == 1
 
 
 @dataclass(frozen=True)
@@ -103,6 +169,14 @@ class Saved:
     num_chunks: int
     mark: int
     num_segments: int
+    """Files of every kind."""
+    shape: int = 0
+    num_removed: int = 0
+
+    @classmethod
+    def of(cls, table: TableRow, mark: int, num_files: int, num_removed: int) -> "Saved":
+        numbers = table.version, table.num_chunks, mark, num_files, table.shape, num_removed
+        return cls(table.id, table.name, *numbers)
 
 
 @dataclass(frozen=True)

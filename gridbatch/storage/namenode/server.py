@@ -5,23 +5,23 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gridbatch.model.errors import GridBatchError, StorageError, UsageError
 from gridbatch.model.ids import new_id
-from gridbatch.model.tables import TableVersion
+from gridbatch.model.tables import Difference, TableVersion, Version
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.net.messages import Done, Message
 from gridbatch.net.server import Server
 from gridbatch.storage import messages
 from gridbatch.storage.directory import DataDirectory
-from gridbatch.storage.namenode import views
+from gridbatch.storage.namenode import table_views, versions, views
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.catalog_file import CATALOG_FILE_NAME, CatalogFile
-from gridbatch.storage.namenode.fsck import check_replicas
+from gridbatch.storage.namenode.fsck import check_replicas, finish_deleting
 from gridbatch.storage.namenode.rows import Change, ClusterRow
 from gridbatch.storage.namenode.state import NameState, new_run
 from gridbatch.storage.reports import NodeInfo
@@ -159,13 +159,21 @@ class NameNode:
         self._answer_when_reported(messages.Allot, lambda ask: state.allot(ask, now()))
         self._make_change(messages.CloseLease, lambda ask: state.leases.close(ask.lease))
         self._make_change(messages.HoldTable, state.leases.hold_version)
+        self._make_change(
+            messages.ReleaseTables, lambda ask: state.leases.release(ask.lease, ask.versions)
+        )
         self._server.on_call(messages.KeepLease, self._keep_lease)
         self._server.on_call(messages.DropTable, lambda ask: self._edit(lambda: state.drop(ask)))
         self._server.on_call(
             messages.RenameTable, lambda ask: self._edit(lambda: state.rename(ask))
         )
         self._server.on_call(messages.AcceptCatalog, lambda _: self._edit(state.accept_catalog))
+        self._server.on_call(messages.RevertTables, self._revert)
         self._server.on_call(messages.PinTable, self._pin)
+        self._server.on_call(messages.PinDifference, self._pin_difference)
+        self._server.on_call(messages.PinHistory, self._pin_history)
+        self._server.on_call(messages.GetHistory, self._history)
+        self._server.on_call(messages.Purge, self._purge)
         self._server.on_call(messages.PlanCompaction, self._plan_compaction)
         self._server.on_call(messages.ApplyCommit, self._commit)
         self._server.on_call(messages.GetOutcome, self._outcome)
@@ -203,7 +211,7 @@ class NameNode:
 
     def _look_up(self, request: messages.LookUpTable) -> TableVersion | None:
         table = self._state.catalog.listed.get(request.name)
-        return views.table_version(self._state, table) if table else None
+        return table_views.table_version(self._state, table) if table else None
 
     async def _keep_lease(self, request: messages.KeepLease) -> float:
         leases = self._state.leases
@@ -212,10 +220,53 @@ class NameNode:
         return leases.renew_seconds
 
     async def _pin(self, request: messages.PinTable) -> TableVersion:
+        async with self._reading_history() as state:
+            version = versions.find(state.catalog, request.name, request.version, request.at_us)
+            table = dataclasses.replace(
+                versions.as_it_was(state.catalog, version), name=request.name
+            )
+            await self._write(state.leases.hold(request.lease, [(table.id, table.mark)]))
+            return table_views.table_version(state, table)
+
+    async def _pin_difference(self, request: messages.PinDifference) -> Difference:
+        async with self._reading_history() as state:
+            span = versions.span(state.catalog, request.name, request.since, request.until)
+            await self._write(state.leases.hold(request.lease, versions.holds(state.catalog, span)))
+            return table_views.difference(state, span)
+
+    async def _pin_history(self, request: messages.PinHistory) -> tuple[TableVersion, ...]:
+        async with self._reading_history() as state:
+            table = state.catalog.table_named(request.name)
+            kept = list(state.catalog.versions[table.lineage].values())
+            holds = versions.holds(state.catalog, kept)
+            await self._write(state.leases.hold(request.lease, holds))
+            return table_views.every_file(state, table, holds)
+
+    async def _history(self, request: messages.GetHistory) -> tuple[Version, ...]:
+        async with self._reading_history() as state:
+            return views.history(state, request.name)
+
+    async def _revert(self, request: messages.RevertTables) -> Done:
+        async with self._reading_history() as state:
+            await self._write(state.revert(request, _clock_us()))
+        return Done()
+
+    @contextlib.asynccontextmanager
+    async def _reading_history(self) -> AsyncIterator[NameState]:
+        """A version ends at its time, and not at the next tick."""
         await self._has_reports.wait()
         async with self._changing:
-            await self._write(self._state.pin(request.name, request.lease))
-            return views.table_version(self._state, self._state.catalog.table_named(request.name))
+            await self._write(self._state.expire_versions(_clock_us()))
+            yield self._state
+
+    async def _purge(self, _: messages.Purge) -> Done:
+        while self._state.roster.num_awaited:  # Until then nothing is deleted.
+            await asyncio.sleep(self._state.heartbeat_seconds)
+        async with self._changing:
+            await self._write(self._state.sweep())
+            await self._on_disk(self._file.purge)
+        await finish_deleting(self._state, self._endpoint)
+        return Done()
 
     async def _plan_compaction(self, request: messages.PlanCompaction) -> TableVersion | None:
         await self._has_reports.wait()
@@ -225,12 +276,12 @@ class NameNode:
                 return None
             await self._write(self._state.pin(request.name, request.lease))
             table = self._state.catalog.table_named(request.name)
-            return views.table_version(self._state, table, runs)
+            return table_views.runs_of(self._state, table, runs)
 
     async def _commit(self, request: messages.ApplyCommit) -> tuple[TableVersion, ...] | None:
         await self._has_reports.wait()
         async with self._changing:
-            if change := self._state.commit(request.commit):
+            if change := self._state.commit(request.commit, _clock_us()):
                 await self._write(change)
                 self._state.committed(request.commit, self._now())
             return views.outcome(self._state, request.commit.id)
@@ -297,7 +348,11 @@ class NameNode:
             await asyncio.sleep(state.heartbeat_seconds)
             try:
                 await self._change(
-                    lambda: state.leases.close_expired(self._now()) + state.unsaved_layout()
+                    lambda: (
+                        state.leases.close_expired(self._now())
+                        + state.unsaved_layout()
+                        + state.expire_versions(_clock_us())
+                    )
                 )
                 last_trouble = None
             except StorageError as error:
@@ -314,3 +369,7 @@ class NameNode:
         """A clock that stops while this process is frozen, so no one else is blamed for that."""
         gap_seconds = min(_MAX_TICK_GAP_SECONDS, self._dead_after_seconds / 4)
         return self._seconds_run + min(time.monotonic() - self._ticked_at, gap_seconds)
+
+
+def _clock_us() -> int:
+    return time.time_ns() // 1000

@@ -10,9 +10,9 @@ import itertools
 from gridbatch.model.errors import DataLossError, StorageError
 from gridbatch.model.tables import Commit, SaveMode, Segment
 from gridbatch.storage import messages
-from gridbatch.storage.namenode import commits, rows
+from gridbatch.storage.namenode import commits, rows, versions
 from gridbatch.storage.namenode.allotting import Allotter
-from gridbatch.storage.namenode.catalog import Catalog, mark_of
+from gridbatch.storage.namenode.catalog import Catalog, by_chunk, dead_counts
 from gridbatch.storage.namenode.compaction import QUIET_SECONDS, Effort, Segments, runs_to_merge
 from gridbatch.storage.namenode.groups import Groups
 from gridbatch.storage.namenode.leases import Leases
@@ -52,7 +52,9 @@ class NameState:
         self._later_runs: set[str] = set()
         """Runs in which some node has seen more than this catalog has."""
         self._witness = ""
-        self._appended_at = {row.table: now for row in catalog.segments.values() if row.appends}
+        self._appended_at = {
+            row.table: now for row in catalog.segments.values() if row.appends or row.dead
+        }
         """Only for the tables that may need compacting."""
         self._settling_leases: set[str] = set()
         for segment in catalog.segments.values():
@@ -94,6 +96,8 @@ class NameState:
             if isinstance(row, SegmentRow):
                 self._allotter.finish(row.id)
                 self.repair.track(row)
+            elif isinstance(row, rows.VersionRow) and row.operation == "revert":
+                self._appended_at.setdefault(row.table, now)
             elif isinstance(row, rows.PastRunRow):
                 self._later_runs.discard(row.id)
 
@@ -160,12 +164,12 @@ class NameState:
         self.review(now)
         return self._allotter.allot(request, now)
 
-    def commit(self, request: Commit) -> Change:
+    def commit(self, request: Commit, clock_us: int) -> Change:
         if request.id in self.catalog.outcomes:
             return Change()
         self._check_writable()
         change = commits.commit(
-            self.catalog, request, settles=request.lease in self._settling_leases
+            self.catalog, request, clock_us, settles=request.lease in self._settling_leases
         )
         added = {row.id for row in change.put if isinstance(row, SegmentRow)}
         for table in request.changes:
@@ -189,7 +193,7 @@ class NameState:
                 if row := self.catalog.segments.get(segment.id):
                     for node in segment.nodes:
                         self.roster.claim(node, segment.id)
-                    if change.target.mode is SaveMode.APPEND:
+                    if change.target.mode in (SaveMode.APPEND, SaveMode.EDIT):
                         self._appended_at[row.table] = now
 
     def drop(self, request: messages.DropTable) -> Change:
@@ -204,9 +208,18 @@ class NameState:
         self._check_writable()
         return commits.rename(self.catalog, request.id, request.old, request.new)
 
+    def revert(self, request: messages.RevertTables, clock_us: int) -> Change:
+        if request.id in self.catalog.outcomes:
+            return Change()
+        self._check_writable()
+        return commits.revert(self.catalog, request.id, request.versions, clock_us)
+
+    def expire_versions(self, clock_us: int) -> Change:
+        return Change() if self.problem else versions.expire_all(self.catalog, clock_us)
+
     def pin(self, name: str, lease: str) -> Change:
         table = self.catalog.table_named(name)
-        return self.leases.hold(lease, table.id, mark_of(self.catalog.chunks(table)))
+        return self.leases.hold(lease, [(table.id, table.mark)])
 
     def compactions_due(self, request: messages.ListCompactions, now: float) -> list[str]:
         if request.appends_are_over:
@@ -235,7 +248,8 @@ class NameState:
         return self._runs(table, effort)
 
     def _runs(self, table: TableRow, effort: Effort) -> list[Segments]:
-        return runs_to_merge(self.catalog.chunks(table), effort)
+        files = self.catalog.files(table)
+        return runs_to_merge(by_chunk(files, table.num_chunks), effort, dead_counts(files))
 
     def _effort(self, table: TableRow, now: float) -> Effort:
         is_busy = now < self._appended_at.get(table.id, float("-inf")) + QUIET_SECONDS

@@ -1,14 +1,15 @@
 """The name node's state, in the terms that its callers use."""
 
 import dataclasses
-from collections.abc import Sequence
 
-from gridbatch.model.tables import Chunk, Segment, TableVersion
+from gridbatch.model.tables import FileKind, TableVersion, Version
 from gridbatch.storage.errors import LeaseExpiredError
 from gridbatch.storage.messages import Whereabouts
+from gridbatch.storage.namenode.catalog import count_records
 from gridbatch.storage.namenode.roster import Node
 from gridbatch.storage.namenode.rows import Saved, SegmentRow, TableRow
 from gridbatch.storage.namenode.state import NameState
+from gridbatch.storage.namenode.table_views import table_version
 from gridbatch.storage.names import describe_table
 from gridbatch.storage.reports import ClusterInfo, NodeInfo, TableHealth
 
@@ -27,23 +28,20 @@ def node_info(node: Node) -> NodeInfo:
     )
 
 
-def table_version(
-    state: NameState, table: TableRow, chunks: Sequence[Sequence[SegmentRow]] | None = None
-) -> TableVersion:
-    def segment(row: SegmentRow) -> Segment:
-        holders = _best_holders(state, row)
-        return Segment(row.id, row.num_records, row.num_bytes, holders, row.statistics)
-
-    chunks = state.catalog.chunks(table) if chunks is None else chunks
-    described = tuple(Chunk(tuple(map(segment, chunk))) for chunk in chunks)
-    return TableVersion(
-        table.id, table.name, table.version, table.schema, table.layout, described, table.replicas
+def outcome(state: NameState, commit_id: str) -> tuple[TableVersion, ...] | None:
+    row = state.catalog.outcomes.get(commit_id)
+    if row is None:
+        return None
+    return tuple(
+        dataclasses.replace(_saved_version(state, saved), num_removed=saved.num_removed)
+        for saved in row.saved
     )
 
 
-def outcome(state: NameState, commit_id: str) -> tuple[TableVersion, ...] | None:
-    row = state.catalog.outcomes.get(commit_id)
-    return None if row is None else tuple(_saved_version(state, saved) for saved in row.saved)
+def history(state: NameState, name: str) -> tuple[Version, ...]:
+    kept = state.catalog.versions[state.catalog.table_named(name).lineage].values()
+    names = [field.name for field in dataclasses.fields(Version)]
+    return tuple(Version(*(getattr(row, name) for name in names)) for row in kept)
 
 
 def whereabouts(state: NameState, segment: str) -> Whereabouts:
@@ -78,7 +76,10 @@ def table_health(state: NameState) -> tuple[TableHealth, ...]:
 
 
 def _health(state: NameState, name: str, table: TableRow) -> TableHealth:
-    chunks, holders = state.catalog.chunks(table), state.roster.holders
+    files, holders = state.catalog.files(table), state.roster.holders
+    chunks: list[list[SegmentRow]] = [[] for _ in range(table.num_chunks)]
+    for row in files:
+        chunks[row.chunk].append(row)
     wanted = replicas_wanted(state, table)
     fewest = [min((len(holders(row.id)) for row in chunk), default=wanted) for chunk in chunks]
     return TableHealth(
@@ -86,8 +87,8 @@ def _health(state: NameState, name: str, table: TableRow) -> TableHealth:
         index=table.layout.index if table.layout else (),
         order_by=table.layout.order_by if table.layout else (),
         replicas=table.replicas,
-        num_records=sum(row.num_records for chunk in chunks for row in chunk),
-        num_segments=sum(map(len, chunks)),
+        num_records=count_records(files),
+        num_segments=sum(row.kind is FileKind.RECORDS for row in files),
         chunk_bytes=tuple(sum(row.num_bytes for row in chunk) for chunk in chunks),
         under_replicated_chunks=tuple(at for at, count in enumerate(fewest) if 0 < count < wanted),
         lost_chunks=tuple(at for at, count in enumerate(fewest) if count == 0),
@@ -104,26 +105,19 @@ def _is_moving(state: NameState, row: SegmentRow) -> bool:
     return holders != set(state.repair.homes(row)) or bool(slot and slot.nodes != slot.goal)
 
 
-def _best_holders(state: NameState, row: SegmentRow) -> tuple[str, ...]:
-    """In order of placement, and without spare replicas that are about to be deleted."""
-    holders = state.roster.holders(row.id)
-    homes = state.repair.homes(row) if holders else ()
-    at_home = tuple(node for node in homes if node in holders)
-    if homes and at_home == homes:
-        return homes
-    return at_home + tuple(sorted(holders - set(homes)))
-
-
 def _saved_version(state: NameState, saved: Saved) -> TableVersion:
     """The version that a commit gave. If no lease kept it, the table as it is now, if any."""
     table = state.catalog.tables.get(saved.table)
-    if table:
+    if table and table.shape == saved.shape:
         then = dataclasses.replace(
-            table, name=saved.name, version=saved.version, num_chunks=saved.num_chunks
+            table,
+            name=saved.name,
+            version=saved.version,
+            num_chunks=saved.num_chunks,
+            mark=saved.mark,
         )
-        chunks = state.catalog.chunks(then, saved.mark)
-        if sum(map(len, chunks)) == saved.num_segments:
-            return table_version(state, then, chunks)
-        if table.is_listed:
-            return table_version(state, table)
+        if len(state.catalog.files(then, then.mark)) == saved.num_segments:
+            return table_version(state, then)
+    if table and table.is_listed:
+        return table_version(state, table)
     return TableVersion(f"{saved.table}-gone", saved.name, saved.version, b"", None, (), 0)

@@ -20,7 +20,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="A stored table.")]
 
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
-_KEYWORD = re.compile(rf"(?<!\S)([a-z_]+)=(True|False|{_QUOTED}|(?=[\s.,:;)]|$)|[\[{{])")
+_KEYWORD = re.compile(rf"(?<!\S)([a-z_]+)=(True|False|\d+|{_QUOTED}|(?=[\s.,:;)]|$)|[\[{{])")
 _LISTED_OPTION = re.compile(r"(?<=There is no option )'\w+'|(?<=The options are: )[\w, ]+")
 
 
@@ -76,7 +76,7 @@ def errors_naming(flags: Mapping[str, str]) -> Iterator[None]:
             return flag.replace("--", "--no-")
         if value in ("True", ""):
             return flag
-        if value in "[{":
+        if value in "[{" or value.isdigit():
             return f"{flag} {value}"
         text = ast.literal_eval(value)
         return f"{flag} {shlex.quote(text) if text.isprintable() else value}"

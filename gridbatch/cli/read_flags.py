@@ -38,6 +38,12 @@ class ReadFlags:
     ] = None
     quote: Annotated[str | None, _text("CHAR", "Around cells; '' for none. [default: \"]")] = None
     escape: Annotated[str | None, _text("CHAR", "Before a quote in a cell, such as '\\'.")] = None
+    dialect: Annotated[
+        str | None, _text("NAME", "postgres, mysql, spark or standard: whose escapes these are.")
+    ] = None
+    comment: Annotated[
+        str | None, _text("TEXT", "Leave out the lines that begin with this, such as '#'.")
+    ] = None
     header: Annotated[
         bool | None, typer.Option(help="Whether a row names the fields. [default: unless --names]")
     ] = None
@@ -48,13 +54,16 @@ class ReadFlags:
         int | None,
         typer.Option(min=0, metavar="N", help="Lines above the header. [default: detected]"),
     ] = None
+    skip_footer: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Lines below the last record.")
+    ] = None
     pad_short_rows: Annotated[
         bool | None, typer.Option("--pad-short-rows", help="Take missing last cells as null.")
     ] = None
     keep_empty_rows: Annotated[
         bool | None, typer.Option("--keep-empty-rows", help="Take an empty row as a record.")
     ] = None
-    trim: Annotated[bool | None, typer.Option("--trim", help="Drop spaces around text.")] = None
+    trim: Annotated[bool | None, typer.Option(help="Drop spaces around text.")] = None
     nulls: Annotated[
         list[str] | None,
         _text("TEXT", "A cell that means null, in text fields too. Repeatable.", "--nulls"),

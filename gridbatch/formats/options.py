@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from gridbatch.formats.paths.endings import COMPRESSIONS
@@ -16,9 +17,12 @@ class Options:
     delimiter: str | None = None
     quote: str = '"'
     escape: str = ""
+    dialect: str | None = None
+    comment: str = ""
     header: bool | None = None
     names: Sequence[str] | None = None
     skip_rows: int | None = None
+    skip_footer: int = 0
     pad_short_rows: bool = False
     keep_empty_rows: bool = False
     trim: bool = False
@@ -28,12 +32,27 @@ class Options:
     date_format: str | Mapping[str, str] | None = None
     escape_formulas: bool = False
     bom: bool = False
+    given: frozenset[str] = frozenset()
+    """The options that the user or the dialect chose. No warning asks about those."""
 
+    @property
+    def is_database_dump(self) -> bool:
+        return self.dialect in ("postgres", "mysql")
+
+
+_DUMP = {"delimiter": "\t", "quote": "", "escape": "\\", "header": False, "keep_empty_rows": True}
+_DIALECTS: dict[str, dict[str, Any]] = {
+    "standard": {},
+    "postgres": _DUMP | {"comment": "\\."},  # That line ends the data.
+    "mysql": _DUMP,
+    "spark": {"escape": "\\"},
+}
 
 _TEXT = ("compression", "encoding")
 _VALUES = ("nulls", "decimal", "thousands", "date_format")
-_ROWS = ("header", "names", "skip_rows", "pad_short_rows", "keep_empty_rows", "trim")
-_CSV_IN = (*_TEXT, "delimiter", "quote", "escape", *_ROWS, *_VALUES)
+_ROWS = ("header", "names", "skip_rows", "skip_footer", "pad_short_rows", "keep_empty_rows", "trim")
+_CSV_IN = (*_TEXT, "delimiter", "quote", "escape", "dialect", "comment", *_ROWS, *_VALUES)
+_MARKS = ("delimiter", "quote", "escape", "comment")
 _CSV_OUT = ("compression", "delimiter", "header", "escape_formulas", "bom")
 
 CUSTOM = "your own format"
@@ -55,9 +74,11 @@ _OTHER_TOOLS_NAMES = {
     "dtype": "types",
     "schema": "types",
     "dayfirst": "date_format",
+    "comment_prefix": "comment",
 }
 _SPELLINGS = {
     "delimiter": {"\\t": "\t", "tab": "\t"},
+    "dialect": {"postgresql": "postgres"},
     "compression": {"gz": "gzip", "zst": "zstd", "bzip2": "bz2"},
 }
 
@@ -78,8 +99,12 @@ def parse_options(
         if not is_valid(value):
             raise UsageError(f"{name}={value!r} is not valid: give {expected}.")
         values[name] = value
-    options = Options(**values)
-    for first, second in (("decimal", "thousands"), ("delimiter", "quote"), ("quote", "escape")):
+    implied = _DIALECTS[values.get("dialect", "standard")]
+    values = implied | values
+    options = Options(**values, given=frozenset(values))
+    if implied and options.escape != implied["escape"]:
+        raise UsageError(f"dialect={options.dialect!r} has escapes of its own: leave escape= out.")
+    for first, second in (("decimal", "thousands"), *combinations(_MARKS, 2)):
         if getattr(options, first) and getattr(options, first) == getattr(options, second):
             raise UsageError(f"{first}= and {second}= must differ.")
     return options
@@ -116,22 +141,30 @@ def _is_texts(value: Any) -> bool:
 def _is_date_format(value: Any) -> bool:
     formats = list(value.values()) if isinstance(value, Mapping) else [value]
     return _is_texts(formats) and all(
-        ("%Y" in text or "%y" in text) and "%f" not in text and "%Z" not in text for text in formats
+        ("%Y" in text or "%y" in text) and text.count("%f") < 2 and "%Z" not in text
+        for text in formats
     )
 
 
 _Rule = tuple[Callable[[Any], bool], str]
 _FLAG: _Rule = (lambda value: isinstance(value, bool), "True or False")
 _MARK_OR_NONE: _Rule = (lambda value: value == "" or _is_mark(value), "one character, or ''")
+_LINES: _Rule = (lambda value: type(value) is int and value >= 0, "a number of lines")
 _RULES: dict[str, _Rule] = {
     "compression": (lambda value: value in COMPRESSIONS, " or ".join(map(repr, COMPRESSIONS))),
     "encoding": (_is_encoding, "the name of an encoding, such as 'cp1252' or 'utf-16'"),
     "delimiter": (_is_mark, "one ASCII character, such as ';'"),
     "quote": _MARK_OR_NONE,
     "escape": _MARK_OR_NONE,
+    "dialect": (lambda value: value in list(_DIALECTS), " or ".join(map(repr, _DIALECTS))),
+    "comment": (
+        lambda value: isinstance(value, str) and all(map(_is_mark, value)),
+        "the ASCII characters that begin a comment, such as '#', or ''",
+    ),
     "header": _FLAG,
     "names": (lambda value: _is_texts(value) and bool(value) and all(value), "a list of names"),
-    "skip_rows": (lambda value: type(value) is int and value >= 0, "a number of lines"),
+    "skip_rows": _LINES,
+    "skip_footer": _LINES,
     "pad_short_rows": _FLAG,
     "keep_empty_rows": _FLAG,
     "trim": _FLAG,
@@ -140,7 +173,7 @@ _RULES: dict[str, _Rule] = {
     "thousands": (lambda value: value in (",", ".", " ", "'", ""), "one of , . ' or a space"),
     "date_format": (
         _is_date_format,
-        "a strptime format such as '%d/%m/%Y' (with a year, without %f or %Z), or a dict of them",
+        "a strptime format such as '%d/%m/%Y' (with a year, without %Z), or a dict of them",
     ),
     "escape_formulas": _FLAG,
     "bom": _FLAG,

@@ -69,6 +69,8 @@ def test_a_field_of_json_lines_is_matched_wherever_it_first_occurs(run):
         (b"x,y\na,b\n1\n", "--skip-rows 1 --pad-short-rows", [{"a": 1, "b": None}]),
         (b"a\tb\n-\t x \n", "--delimiter tab --nulls - --trim", [{"a": None, "b": "x"}]),
         (b'a,b\n"x,1\n', "--quote ''", [{"a": '"x', "b": 1}]),
+        (b"a\n;x\n1\nend\n", "--comment ';' --skip-footer 1", [{"a": 1}]),
+        (b"x\\ny\n", "--dialect postgres --names a", [{"a": "x\ny"}]),
         (b"a;b\n1.234,5;x\n", "--decimal , --thousands .", [{"a": 1234.5, "b": "x"}]),
         (b"a\n01/02/2026\n", "--date-format %d/%m/%Y", [{"a": date(2026, 2, 1)}]),
         (
@@ -86,6 +88,16 @@ def test_a_field_of_json_lines_is_matched_wherever_it_first_occurs(run):
 def test_flags_settle_how_a_file_is_read(run, grid, content, flags, records):
     run(f"load - --table t {flags}", stdin=content)
     assert rows(grid.table("t")) == records
+
+
+def test_a_doubt_about_a_file_is_printed_once_and_names_its_flags(run):
+    content = b'X,1, "a"\nY,2, "b"\nTotal,3,\n'
+    header, trim, footer = re.findall("Warning: .*", run("load - --table t", stdin=content).err)
+    assert re.search("line 1: .* --no-header", header)
+    assert re.search("line 2: .* --trim.* --no-trim", trim)
+    assert re.search("line 3: .* --skip-footer 1", footer)
+    settled = run("load - --table u --header --no-trim --skip-footer 0", stdin=content)
+    assert "Warning" not in settled.err
 
 
 @pytest.mark.parametrize(

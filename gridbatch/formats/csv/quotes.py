@@ -5,12 +5,15 @@ the state; anywhere else it leaves the parser outside, having closed a cell or b
 (`5" pipe`). So the state at any offset follows from the runs since the last one of the second kind.
 """
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gridbatch.formats.options import Options
 from gridbatch.model.units import KIB, MIB
 
 Offsets = NDArray[np.intp]
@@ -41,13 +44,62 @@ class Quoting:
     delimiter: bytes
     quote: bytes
     escape: bytes = b""
+    comment: bytes = b""
+    escapes_only_in_quotes: bool = False
 
-    def mask_escapes(self, data: bytes) -> bytes:
-        """Blank out escaped marks, keeping every offset. The methods below expect this done."""
+    @classmethod
+    def of(cls, delimiter: str, options: Options) -> Self:
+        marks = (delimiter, options.quote, options.escape, options.comment)
+        mark, quote, escape, comment = map(str.encode, marks)
+        return cls(mark, quote, escape, comment, options.dialect == "spark")
+
+    @property
+    def can_start_anywhere(self) -> bool:
+        """Escapes and comments can be told only by reading from the start of a record."""
+        return not (self.escape or self.comment)
+
+    @property
+    def inside_pattern(self) -> bytes:
+        """What lies between a cell's quotes. Like the next one, it needs `re.DOTALL`."""
+        quote, escape = re.escape(self.quote), re.escape(self.escape)
+        escaped = escape + b".?|" if escape else b""
+        return b"(?:%b[^%b%b]++|%b)*+" % (escaped, quote, escape, quote * 2)
+
+    @property
+    def bare_pattern(self) -> bytes:
+        """A cell without quotes, or what follows the closing one."""
+        escape = b"" if self.escapes_only_in_quotes else re.escape(self.escape)
+        escaped = escape + b".?|" if escape else b""
+        return b"(?:%b[^%b\r\n%b]++)*+" % (escaped, re.escape(self.delimiter), escape)
+
+    @property
+    def quoted_pattern(self) -> bytes:
+        """A quoted cell, which runs to the end if it is never closed."""
+        quote = re.escape(self.quote)
+        return quote + self.inside_pattern + quote + b"?" if quote else b"(?!)"
+
+    def masked(self, data: bytes) -> bytes:
+        """Blank out comments and escaped marks, keeping every offset. Those below expect it."""
+        data = self.replace_comments(data, lambda comment: bytes(len(comment)))
         if self.escape and self.escape in data:
-            for mark in filter(None, (self.escape, self.quote, self.delimiter, b"\n", b"\r")):
+            breaks = () if self.escapes_only_in_quotes else (self.delimiter, b"\n", b"\r")
+            for mark in filter(None, (self.escape, self.quote, *breaks)):
                 data = data.replace(self.escape + mark, b"\0\0")
         return data
+
+    def replace_comments(self, data: bytes, replacement: Callable[[bytes], bytes]) -> bytes:
+        """A line inside a quoted cell is no comment, and a quote in a comment opens no cell."""
+        if not self.comment or self.comment not in data:
+            return data
+        comment = re.escape(self.comment)
+        cell = b"(?:%b)?+%b" % (self.quoted_pattern, self.bare_pattern)
+        record = b"(?!%b)%b(?:%b%b)*+[\r\n]" % (comment, cell, re.escape(self.delimiter), cell)
+        next_comment = re.compile(b"(?:%b)*+(%b[^\r\n]*)" % (record, comment), re.DOTALL)
+        parts, done = [], 0
+        while found := next_comment.match(data, done):
+            parts += [data[done : found.start(1)], replacement(found[1])]
+            done = found.end()
+        return b"".join([*parts, data[done:]])
 
     def opening_quote(self, data: ByteRange, floor: int, end: int) -> int | None:
         """Where the quoted cell that is open at `end` began. A record starts at `floor`."""
@@ -85,7 +137,7 @@ class Quoting:
 
     def badly_closed(self, data: bytes) -> Offsets:
         """Where the quoted cells begin that never close, or go on after their closing quote."""
-        if not self.quote or self.quote not in data or self._quotes_pair_up(data):
+        if self.pair_up(data):
             return np.empty(0, np.intp)
         runs = self._runs(data)
         after = runs.inside_after()
@@ -96,8 +148,10 @@ class Quoting:
         is_fault[-1] |= after[-1]
         return openers[is_fault]
 
-    def _quotes_pair_up(self, data: bytes) -> bool:
+    def pair_up(self, data: bytes) -> bool:
         """The usual case, at a third of the cost: quotes open and close cells in turn."""
+        if not self.quote or self.quote not in data:
+            return True
         quotes = self._quote_offsets(data)
         return len(quotes) % 2 == 0 and bool(
             self._are_breaks(data, quotes[::2] - 1, self.quote).all()

@@ -1,11 +1,20 @@
 """CSV and TSV. Cells stay text until the whole input has shown what type each column can take."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridbatch.columns.types.widening import is_text
+from gridbatch.formats.csv import field_doubts
+from gridbatch.formats.csv.dialects import without_padding
+from gridbatch.formats.csv.doubts import Doubts, RowDoubts
+from gridbatch.formats.csv.footers import footer_start
 from gridbatch.formats.csv.layout import CsvLayout, find_layout
 from gridbatch.formats.csv.rows import CsvRows, well_quoted_parts
 from gridbatch.formats.paths.endings import format_of
@@ -17,18 +26,22 @@ from gridbatch.formats.reader import (
     Reading,
     ReadSettings,
     batch_of,
-    convert_columns,
     with_folder_texts,
     without_rows,
 )
-from gridbatch.formats.text.blocks import cut_text, read_blocks
-from gridbatch.formats.text_types.inference import Form, forms_of, is_text_for_good, type_for
+from gridbatch.formats.text.blocks import Block, cut_text, read_blocks
+from gridbatch.formats.text_types.columns import alike, forms_of_columns, parse_together
+from gridbatch.formats.text_types.inference import Form, is_text_for_good, type_for
 from gridbatch.formats.text_types.parsing import apply_types, declared_parsers, parse_inferred
 from gridbatch.formats.text_types.spelling import Spelling, nulled
+
+_TEXT = pa.string()
+_TEXT_FORM = Form.TEXT.value
 
 
 class CsvReader(Reader):
     fields: tuple[str, ...]
+    _input_name = ""
 
     def __init__(self, settings: ReadSettings, usual_delimiter: str) -> None:
         super().__init__(settings)
@@ -37,11 +50,13 @@ class CsvReader(Reader):
 
     def inspect(self, files: Sequence[InputFile]) -> list[Piece]:
         pieces = []
+        self._input_name = files[0].name
+        doubts = self._new_doubts()
         names: dict[str | None, None] = dict.fromkeys(self.settings.options.names or ())
         for file in files:
             usual = "\t" if format_of(file.name) == "tsv" else self._usual_delimiter
             with reading_file(file.name):
-                layout = find_layout(file, self.settings.options, usual)
+                layout = find_layout(file, self.settings.options, usual, doubts)
             if layout is not None:
                 pieces.append(Piece(file, file.decoded_bytes, layout.data_start, layout=layout))
                 names |= dict.fromkeys(layout.names)
@@ -57,32 +72,73 @@ class CsvReader(Reader):
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[pa.RecordBatch]:
         layout: CsvLayout = piece.layout
-        options = self.settings.options
-        for block in read_blocks(piece, options.encoding, reading.batch_bytes, layout.quoting):
-            for part in well_quoted_parts(block, layout.quoting, reading.bad_rows):
+        options, quoting = self.settings.options, layout.quoting
+        if options.skip_footer:
+            end = footer_start(piece.file, options)
+            piece = replace(piece, end=min(end, piece.end or end))
+            if end <= piece.start:
+                return
+        doubts = self._new_doubts()
+        row_doubts = RowDoubts(doubts, options, quoting, len(layout.names))
+        for block in read_blocks(piece, options.encoding, reading.batch_bytes, quoting):
+            for part in self._sound_parts(block, layout, reading, row_doubts):
                 rows = CsvRows(part, layout, options, reading.bad_rows)
-                yield self._raw_batch(rows, piece.file, reading)
+                yield self._raw_batch(rows, part, reading, doubts)
+                row_doubts.look_at(part, rows.num_records)
             reading.bad_rows.end_block()
+        if piece.end is None:
+            row_doubts.look_at_end_of_file()
 
-    def _raw_batch(self, rows: CsvRows, file: InputFile, reading: Reading) -> pa.RecordBatch:
-        wanted, declared = reading.fields or (), self.settings.declared_types
+    def _sound_parts(
+        self, block: Block, layout: CsvLayout, reading: Reading, doubts: RowDoubts
+    ) -> Iterator[Block]:
+        quoting = layout.quoting
+        # A comment keeps its line, as a row of too many empty cells: no option keeps one of those.
+        no_row = quoting.delimiter * len(layout.names)
+        block = replace(block, data=quoting.replace_comments(block.data, lambda _: no_row))
+        if quoting.pair_up(quoting.masked(block.data)):
+            return iter([block])
+        if self.settings.options.trim:
+            block = replace(block, data=without_padding(block.data, quoting))
+        doubts.look_for_padded_quotes(block)
+        return well_quoted_parts(block, quoting, reading.bad_rows)
+
+    def _raw_batch(
+        self, rows: CsvRows, block: Block, reading: Reading, doubts: Doubts
+    ) -> pa.RecordBatch:
+        options, declared = self.settings.options, self.settings.declared_types
+        wanted = reading.fields or ()
         cells, dropped = rows.read(wanted)
-        cells = batch_of({name: self._tidy(cells[name]) for name in cells.schema.names}, len(cells))
-        cells = with_folder_texts(cells, file, wanted)
-        parsers = declared_parsers(cells.schema.names, self.settings, self._has_semicolons)
-        cells = apply_types(without_rows(cells, dropped), parsers, declared, rows.reject, dropped)
-        columns = {}
-        for name in wanted:
-            if name in cells.schema.names:
-                columns[name] = cells[name]
-            else:
-                columns[name] = pa.nulls(cells.num_rows, declared.get(name, pa.string()))
-            if name not in declared and cells.num_rows:
-                seen = Form(reading.evidence.get(name, 0))
-                if not is_text_for_good(seen):
-                    seen |= forms_of(columns[name], self._spelling(name))
-                reading.evidence[name] = seen.value
-        return batch_of(columns, cells.num_rows)
+        if options.trim or options.nulls:
+            cells = batch_of({n: self._tidy(c) for n, c in _columns(cells).items()}, len(cells))
+        cells = without_rows(with_folder_texts(cells, block.file, wanted), dropped)
+        left_out = set(dropped)
+
+        def reject(row: int, reason: str) -> None:
+            left_out.add(row)
+            rows.reject(row, reason)
+
+        def place_of(row: int) -> str:
+            kept = np.delete(np.arange(len(cells) + len(left_out)), list(left_out))
+            return rows.place_of(int(kept[row]))
+
+        if parsers := declared_parsers(cells.schema.names, self.settings, self._has_semicolons):
+            cells = apply_types(cells, parsers, declared, reject, dropped)
+        found = _columns(cells)
+        columns = {
+            name: found[name] if name in found else pa.nulls(len(cells), declared.get(name, _TEXT))
+            for name in wanted
+        }
+        if cells.num_rows:
+            inferred = {name: column for name, column in columns.items() if name not in declared}
+            self._note_forms(inferred, reading.evidence, place_of)
+            is_in_doubt = doubts.is_open("nulls") and not options.is_database_dump
+            if is_in_doubt and (words := field_doubts.null_words_in(block)):
+                notes = reading.evidence.setdefault("nulls", {})
+                field_doubts.note_nulls(notes, found, words, place_of)
+                texts = (name for name, kind in declared.items() if is_text(kind))
+                field_doubts.warn_of_nulls(doubts, notes, texts)
+        return cells if list(found) == list(columns) else batch_of(columns, cells.num_rows)
 
     def _tidy(self, column: pa.Array) -> pa.Array:
         options = self.settings.options
@@ -90,22 +146,71 @@ class CsvReader(Reader):
             column = nulled(pc.utf8_trim_whitespace(column), [""])
         return nulled(column, options.nulls) if options.nulls else column
 
-    def _spelling(self, name: str) -> Spelling:
-        return Spelling.of(self.settings.options, name, self._has_semicolons)
+    def _note_forms(
+        self,
+        columns: Mapping[str, pa.Array],
+        evidence: dict[str, Any],
+        place_of: field_doubts.PlaceOfRow,
+    ) -> None:
+        seen, dates = evidence.setdefault("forms", {}), evidence.setdefault("dates", {})
+        undecided = {n: c for n, c in columns.items() if not _is_text_for_good(seen.get(n, 0))}
+        for name, forms in forms_of_columns(undecided, seen, self._spellings).items():
+            seen[name] = seen.get(name, 0) | forms
+        for name, column in columns.items():
+            if seen[name] == _TEXT_FORM and not self._spellings[name].date_format:
+                field_doubts.note_dates(dates, name, column, self._spellings[name], place_of)
+
+    def _new_doubts(self) -> Doubts:
+        return Doubts(self.settings.options, self._input_name)
+
+    @cached_property
+    def _spellings(self) -> dict[str, Spelling]:
+        """Fields that are spelled alike share one object."""
+        shared: dict[Spelling, Spelling] = {}
+        each = (Spelling.of(self.settings.options, n, self._has_semicolons) for n in self.fields)
+        return {n: shared.setdefault(s, s) for n, s in zip(self.fields, each, strict=True)}
 
     def settle(self, evidence: Sequence[Mapping[str, Any]]) -> pa.Schema:
-        forms: dict[str, Form] = {}
+        forms: dict[str, int] = defaultdict(int)
+        nulls: field_doubts.Notes = {}
         for seen in evidence:
-            for name, value in seen.items():
-                forms[name] = forms.get(name, Form(0)) | Form(value)
-        types = {name: type_for(seen) for name, seen in forms.items()}
+            nulls = seen.get("nulls", {}) | nulls
+            for name, value in seen.get("forms", {}).items():
+                forms[name] |= value
+        types = {name: type_for(Form(value)) for name, value in forms.items()}
+        doubts = self._new_doubts()
+        field_doubts.warn_of_nulls(doubts, nulls, (n for n in types if types[n] == _TEXT))
+        for name in (name for name, value in forms.items() if value == _TEXT_FORM):
+            notes = [seen["dates"][name] for seen in evidence if name in seen.get("dates", ())]
+            field_doubts.warn_of_dates(doubts, name, notes)
         types |= self.settings.declared_types
         # With no record at all, the null type lets the table meet any other in a join or a union.
         return pa.schema({name: types.get(name, pa.null()) for name in self.fields})
 
     def convert(self, raw_batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-        return convert_columns(
-            raw_batch,
-            schema,
-            lambda cells, field: parse_inferred(cells, field.type, self._spelling(field.name)),
-        )
+        raw, num_rows = _columns(raw_batch), raw_batch.num_rows
+        columns: dict[str, pa.Array] = {}
+        unparsed: dict[tuple[pa.DataType, int], list[str]] = defaultdict(list)
+        for name, target in zip(schema.names, schema.types, strict=True):
+            cells = raw.get(name)
+            if cells is None or cells.null_count == num_rows:
+                cells = pa.nulls(num_rows, target)
+            elif cells.type != target:
+                unparsed[target, id(self._spellings[name])].append(name)
+            columns[name] = cells
+        for (target, _), names in unparsed.items():
+            parse = partial(parse_inferred, target=target, spelling=self._spellings[names[0]])
+            for group in alike(names, num_rows):
+                columns.update(
+                    zip(group, parse_together([raw[n] for n in group], parse), strict=True)
+                )
+        return batch_of(columns, num_rows)
+
+
+def _columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
+
+
+@cache
+def _is_text_for_good(forms: int) -> bool:
+    return is_text_for_good(Form(forms))

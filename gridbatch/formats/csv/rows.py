@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from gridbatch.formats.csv.dialects import DIALECT_ADVICE, DUMP_NULL, unescaped, with_arrow_escapes
+from gridbatch.formats.csv.footers import TOTAL
 from gridbatch.formats.csv.layout import CsvLayout
 from gridbatch.formats.csv.quotes import Offsets, Quoting
 from gridbatch.formats.options import Options
@@ -16,10 +18,12 @@ from gridbatch.formats.reader import single_batch
 from gridbatch.formats.rejects import BadRows
 from gridbatch.formats.text.blocks import Block
 
+_FOOTER_ADVICE = " If it is below the last record, give the number of such lines as skip_footer=."
+
 
 def _record_bounds(block: Block, quoting: Quoting) -> Offsets:
     """Record i lies between items i and i + 1."""
-    masked = quoting.mask_escapes(block.data)
+    masked = quoting.masked(block.data)
     ends = block.line_ends[block.line_ends < len(masked)]
     ends = ends[~quoting.are_quoted(masked, ends) & (np.frombuffer(masked, np.uint8)[ends - 1] > 0)]
     return np.concatenate(([0], ends, [len(masked)]))
@@ -30,7 +34,7 @@ def well_quoted_parts(block: Block, quoting: Quoting, bad_rows: BadRows) -> Iter
     pending = [block]
     while pending:
         block = pending.pop()
-        openers = quoting.badly_closed(quoting.mask_escapes(block.data))
+        openers = quoting.badly_closed(quoting.masked(block.data))
         if not len(openers):
             yield block
             continue
@@ -46,15 +50,25 @@ def well_quoted_parts(block: Block, quoting: Quoting, bad_rows: BadRows) -> Iter
             bad_rows.add(
                 block.file.name,
                 block.line_at(opener),
-                "a cell has an unclosed quote, or goes on after its closing quote. If quotes are"
-                " plain text in this file, give quote=''; if a backslash escapes them,"
-                " escape='\\\\'.",
+                _quote_fault(block.data[start:line_end], quoting),
                 block.data[start:line_end],
             )
             parts += [block.part(done, start), block.part(line_end, end)]
             done = end
         parts.append(block.part(done, len(block.data)))
         pending += [part for part in reversed(parts) if part.data]
+
+
+def _quote_fault(text: bytes, quoting: Quoting) -> str:
+    fault = (
+        "a cell has an unclosed quote, or goes on after its closing quote. If quotes are plain"
+        " text in this file, give quote=''"
+    )
+    if b"\\" in text:
+        return f"{fault}. {DIALECT_ADVICE}"
+    if quoting.quote + b" " in text:
+        fault += "; if spaces follow them, trim=True"
+    return f"{fault}; if a backslash escapes them, escape='\\\\'. {DIALECT_ADVICE}"
 
 
 class CsvRows:
@@ -67,6 +81,7 @@ class CsvRows:
         self._bad_rows = bad_rows
         self._ragged: dict[int, int] = {}
         """The number of cells in each ragged record, by its number in the block."""
+        self.num_records = 0
         self._is_one_column = len(layout.names) == 1
         """Then `""` is how writers tell a null from an empty line."""
         self._skips_empty_lines = not (options.keep_empty_rows and self._is_one_column)
@@ -77,6 +92,7 @@ class CsvRows:
         wanted = set(fields)
         positions = [at for at, name in enumerate(names) if name is None or name in wanted]
         cells = self._parse(positions or [0])
+        self.num_records = cells.num_rows + len(self._ragged)
         dropped = self._empty_rows(cells)
         self._report_ragged()
         for column, position in enumerate(positions):
@@ -84,14 +100,21 @@ class CsvRows:
                 dropped |= self._report_unnamed(cells.column(column), position, dropped)
         named = [column for column, at in enumerate(positions) if names[at] is not None]
         renamed = [names[positions[column]] for column in named]
-        selected = cells.select(named)
+        selected = cells if len(named) == cells.num_columns else cells.select(named)
         return selected.rename_columns(renamed) if named else selected, dropped
 
     def reject(self, row: int, reason: str) -> None:
-        self._reject_record(int(self._record_of_row[row]), reason)
+        record = int(self._record_of_row[row])
+        start, end = self._spans[record]
+        label = self._block.data[start:end].partition(self._layout.quoting.delimiter)[0]
+        self._reject_record(record, reason + _FOOTER_ADVICE * bool(TOTAL.fullmatch(label.decode())))
+
+    def place_of(self, row: int) -> str:
+        return self._block.place(int(self._spans[self._record_of_row[row]][0]))
 
     def _parse(self, positions: Sequence[int]) -> pa.RecordBatch:
-        data, quoting = self._block.data, self._layout.quoting
+        quoting, is_dump = self._layout.quoting, self._options.is_database_dump
+        data = with_arrow_escapes(self._block.data, self._options.dialect, quoting)
         if data.startswith(codecs.BOM_UTF8):
             data = codecs.BOM_UTF8 + data  # Arrow drops one, though here it is part of a cell.
         included = [str(position) for position in positions]
@@ -117,12 +140,15 @@ class CsvRows:
                 include_columns=included,
                 column_types=dict.fromkeys(included, pa.string()),
                 check_utf8=False,
-                null_values=[""],
+                null_values=[DUMP_NULL if is_dump else ""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=self._layout.quotes_everything or self._is_one_column,
             ),
         )
-        return single_batch(table)
+        cells = single_batch(table)
+        if is_dump:
+            return pa.record_batch(list(map(unescaped, cells.columns)), schema=cells.schema)
+        return cells
 
     def _note_ragged(self, row: csv.InvalidRow) -> str:
         self._ragged[row.number - 1] = row.actual_columns
@@ -131,7 +157,7 @@ class CsvRows:
     def _empty_rows(self, cells: pa.RecordBatch) -> set[int]:
         """The rows like `,,,`. Other columns are parsed only if there may be one."""
         are_kept = self._options.keep_empty_rows or self._is_one_column
-        if are_kept or not all(column.null_count for column in cells.columns):
+        if are_kept or not all(cells.column(at).null_count for at in range(cells.num_columns)):
             return set()
         width, quoting = len(self._layout.names), self._layout.quoting
         if cells.num_columns < width:
@@ -148,9 +174,8 @@ class CsvRows:
         quoting, width = self._layout.quoting, len(self._layout.names)
         for record, num_cells in self._ragged.items():
             start, end = self._spans[record]
-            if self._block.data[start:end].strip(
-                b" \t\r\n\x1a" + quoting.delimiter + quoting.quote
-            ):
+            text = self._block.data[start:end]
+            if text.strip(b" \t\r\n\x1a" + quoting.delimiter + quoting.quote):
                 advice = (
                     "If its last cells are just missing, give pad_short_rows=True"
                     if num_cells < width
@@ -160,8 +185,19 @@ class CsvRows:
                     record,
                     f"the row has {num_cells} {'cell' if num_cells == 1 else 'cells'}, where"
                     f" {width} {'was' if width == 1 else 'were'} expected. {advice};"
-                    " if the wrong header was found, give skip_rows= or delimiter=.",
+                    " if the wrong header was found, give skip_rows= or delimiter=."
+                    + self._advice_on_ragged(text),
                 )
+
+    def _advice_on_ragged(self, text: bytes) -> str:
+        options, quoting = self._options, self._layout.quoting
+        if text.startswith(b"#"):
+            return " To leave out lines like this one, give comment='#'."
+        if b"\\" in text and not options.dialect:
+            return f" {DIALECT_ADVICE}"
+        if quoting.quote and quoting.delimiter + b" " + quoting.quote in text and not options.trim:
+            return " For a quote to open a cell after a space, give trim=True."
+        return _FOOTER_ADVICE
 
     def _report_unnamed(self, column: pa.Array, position: int, dropped: set[int]) -> set[int]:
         rows = set(pc.indices_nonzero(pc.not_equal(column, "")).to_pylist()) - dropped

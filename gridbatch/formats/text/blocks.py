@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import io
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from gridbatch.model.units import KIB, MIB, format_bytes
 
 MAX_RECORD_BYTES = 64 * MIB
 _MAX_BLOCK_BYTES = 4 * MIB
+_MAX_COUNTED_BYTES = 64 * MIB
 _LOOK_AHEAD_BYTES = 4 * KIB
 _LOOK_BACK_BYTES = 256 * KIB
 
@@ -41,15 +43,25 @@ def _undecodable(file: InputFile, line: int, encoding: str) -> InputError:
     )
 
 
+def _first_undecodable_line(file: InputFile, encoding: str) -> int:
+    line = 1
+    with io.TextIOWrapper(file.open(), encoding, errors="replace") as stream:
+        while text := stream.read(64 * KIB):
+            good, fault, _ = text.partition("\N{REPLACEMENT CHARACTER}")
+            line += good.count("\n")
+            if fault:
+                break
+    return line
+
+
 class TextStream:
     """A file's text in UTF-8 from an offset on."""
 
     def __init__(self, file: InputFile, encoding: str, start: int = 0) -> None:
         self._file, self._encoding = file, encoding
         self._stream = file.open()
-        self._decoder = None if _is_utf8(encoding) else codecs.getincrementaldecoder(encoding)()
-        self._decoded = bytearray()
-        self._decoded_bytes = 0
+        if not _is_utf8(encoding):
+            self._stream = pa.transcoding_input_stream(self._stream, encoding, "utf-8")
         if can_seek(file, encoding):
             self._stream.seek(start)
         else:
@@ -57,16 +69,11 @@ class TextStream:
 
     def read(self, num_bytes: int) -> bytes:
         """Fewer bytes come only at the end."""
-        if self._decoder is None:
+        try:
             return bytes(self._stream.read(num_bytes))
-        while len(self._decoded) < num_bytes:
-            raw = self._stream.read(64 * KIB)
-            self._decoded += self._decode(self._decoder, raw)
-            if not raw:
-                break
-        data = bytes(self._decoded[:num_bytes])
-        del self._decoded[:num_bytes]
-        return data
+        except UnicodeDecodeError as error:
+            line = _first_undecodable_line(self._file, self._encoding)
+            raise _undecodable(self._file, line, self._encoding) from error
 
     def trimmed_to_line_end(self, num_bytes: int) -> int:
         """Up to `num_bytes`, ending with a line where it is cheap to look ahead."""
@@ -78,16 +85,6 @@ class TextStream:
         found = self._stream.read(num_bytes - window_start).rfind(b"\n")
         self._stream.seek(position)
         return num_bytes if found < 0 else window_start + int(found) + 1
-
-    def _decode(self, decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
-        try:
-            text = decoder.decode(raw, final=not raw).encode()
-        except UnicodeDecodeError as error:
-            good = error.object[: error.start].decode(error.encoding, "ignore").encode()
-            line = line_number(self._file, self._encoding, self._decoded_bytes)
-            raise _undecodable(self._file, line + len(line_ends(good)), self._encoding) from error
-        self._decoded_bytes += len(text)
-        return text
 
     def close(self) -> None:
         self._stream.close()
@@ -127,6 +124,12 @@ class Block:
     def line_at(self, position: int) -> int:
         return self._first_line + int(np.searchsorted(self.line_ends, position, side="right"))
 
+    def place(self, position: int) -> str:
+        """For a warning, which is not worth every task's reading all that lies before it."""
+        if self.known_first_line or self.offset <= _MAX_COUNTED_BYTES:
+            return f"{self.file.name}, line {self.line_at(position)}"
+        return f"{self.file.name}, near byte {self.offset + position:,}"
+
     def part(self, start: int, end: int) -> "Block":
         data = self.data[start:end]
         return Block(data, self.file, self.encoding, self.offset + start, self.line_at(start))
@@ -141,8 +144,10 @@ class Block:
 
 def last_record_end(data: ByteRange, floor: int, end: int, quoting: Quoting) -> int:
     """The last offset up to `end` at which a record starts, given that one starts at `floor`."""
+    window_bytes = 64 * KIB
     while end > floor:
-        start = max(floor, end - 64 * KIB)
+        start = max(floor, end - window_bytes)
+        window_bytes = min(2 * window_bytes, _MAX_BLOCK_BYTES)
         window = data[start:end]
         # A CR in the last place may be half of a CRLF.
         ends_with_lone_cr = window[-1:] == b"\r" and data[end : end + 1] not in (b"", b"\n")
@@ -153,7 +158,16 @@ def last_record_end(data: ByteRange, floor: int, end: int, quoting: Quoting) -> 
         opening = quoting.opening_quote(data, floor, start + found + 1)
         if opening is None:
             return start + found + 1
-        end = opening
+        # Asking that of each earlier line in turn would take the square of the time.
+        ends = line_ends(window[: max(0, opening - start)])
+        if len(ends):
+            first = int(ends[0])
+            is_open = quoting.opening_quote(data, floor, start + first) is not None
+            before = quoting.quote * is_open + b"\n"
+            ends = ends[~quoting.are_quoted(before + window[first:], ends - first + len(before))]
+        if len(ends):
+            return start + int(ends[-1])
+        end = min(opening, start)
     return floor
 
 
@@ -181,7 +195,7 @@ def read_blocks(
             end = len(data)
             if fresh:
                 in_use = quoting if quoting.quote in data else NO_QUOTING
-                end = last_record_end(quoting.mask_escapes(data), 0, end, in_use)
+                end = last_record_end(quoting.masked(data), 0, end, in_use)
             if end:
                 block = Block(data[:end], piece.file, encoding, offset, line)
                 block.check_encoding()
@@ -225,7 +239,7 @@ def cut_text(
     may_guess = bool(file.location.s3 and quoting.quote) and not settings.keeps_rejects
     starts = [whole.start]
     num_pieces = -(-whole.num_bytes // max(1, target_bytes))
-    if num_pieces > 1 and can_seek(file, encoding) and not quoting.escape:
+    if num_pieces > 1 and can_seek(file, encoding) and quoting.can_start_anywhere:
         with file.open() as opened:
             for number in range(1, num_pieces):
                 goal = whole.start + (file.num_bytes - whole.start) * number // num_pieces

@@ -31,6 +31,8 @@ _SAFE_DIGITS = 15
 _TRIAL_VALUES = 16
 _INTEGER = r"0|-?[1-9]\d*"
 _NUMBER = rf"-?((0|[1-9]\d*)(\.\d*)?|\.\d+){EXPONENT}|{NON_FINITE}"
+_CODE_WITH_E = r"\d\d+[eE]\d+"
+"""Like `41E207`: programs write a point, a sign or a single digit before an exponent."""
 _NANOSECOND_YEARS = range(1678, 2262)
 
 
@@ -185,6 +187,8 @@ def _number_forms(values: pa.Array, spelling: Spelling) -> Form:
     # Only a long value or a long exponent can be more than a float holds.
     is_risky = as_arrow(as_numbers(pc.binary_length(plain)) > _SAFE_DIGITS)
     if b"e" in characters or b"E" in characters:
+        if matching(plain, _CODE_WITH_E).true_count:
+            return Form.TEXT
         is_risky = pc.or_(is_risky, pc.match_substring_regex(plain, r"[eE][-+]?\d{3}"))
     if is_risky.true_count:
         risky = plain.filter(is_risky)

@@ -33,6 +33,7 @@ MISFIT_ERRORS = (ValueError, RecursionError, pa.ArrowNotImplementedError, pa.Arr
 Parser = Callable[[pa.Array], pa.Array]
 
 _NUMBER = rf"[-+]?(\d+\.?\d*|\.\d+){EXPONENT}"
+_LEDGER_NEGATIVE = "^(?:\\( *([\\d.,][^()]*?) *\\)|([\\d.,].*?) *[-\u2212])$"
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _MAX_SHOWN_CHARACTERS = 200
 
@@ -86,6 +87,7 @@ def parse_declared(
         return parse_declared(values, pa.int64(), spelling, may_drop_zeros).cast(target)
     if pa.types.is_temporal(target):
         return _parse_times(spelling.iso_times(values), target)
+    values = _with_minus_in_front(values)
     in_doubt = spelling.in_doubt(values)
     if in_doubt is not None:
         _require(pc.invert(in_doubt))
@@ -121,6 +123,15 @@ def _unhex(cell: str | None) -> bytes | None:
     if cell is not None and cell.startswith(BINARY_PREFIX):
         return bytes.fromhex(cell.removeprefix(BINARY_PREFIX))
     return None if cell is None else cell.encode()
+
+
+def _with_minus_in_front(values: pa.Array) -> pa.Array:
+    """Ledgers write -10.50 as `10.50-` or `(10.50)`."""
+    characters = bytes_of(values)
+    has_minus = b"-" in characters and pc.ends_with(values, "-").true_count
+    if has_minus or b"(" in characters or not characters.isascii():
+        return pc.replace_substring_regex(values, _LEDGER_NEGATIVE, r"-\1\2")
+    return values
 
 
 def _parse_times(values: pa.Array, target: pa.DataType) -> pa.Array:

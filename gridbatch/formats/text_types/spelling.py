@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import Flags, Numbers, value_offsets
 from gridbatch.formats.options import Options
-from gridbatch.formats.text_types.dates import as_iso
+from gridbatch.formats.text_types.dates import as_iso, from_format, with_iso_zones
 
 NULL_WORDS = (
     "NA",
@@ -164,10 +164,5 @@ class Spelling:
     def iso_times(self, texts: pa.Array) -> pa.Array:
         """Rewrite as ISO 8601 the values in `date_format`, or without one the unambiguous."""
         if self.date_format is None:
-            return as_iso(texts)
-        times = pc.strptime(texts, self.date_format, "s", error_is_null=True)
-        # %Y also takes `24`, as a year in the first century.
-        times = pc.if_else(pc.greater_equal(pc.year(times), 1000), times, None)
-        if not re.search("%[HIMSTRz]", self.date_format):
-            times = times.cast(pa.date32())
-        return pc.coalesce(times.cast(pa.string()), texts)
+            return with_iso_zones(as_iso(texts))
+        return with_iso_zones(pc.coalesce(from_format(texts, self.date_format), texts))

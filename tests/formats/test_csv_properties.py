@@ -114,7 +114,9 @@ def test_comments_between_records_change_none_of_them(tmp_path_factory, records,
     assert [(record["<x"][1:], record["<y"][1:]) for record in table.to_pylist()] == records
 
 
-@pytest.mark.parametrize("unit", ['"', ",", "#" * 50 + "\n", "\\", " ", ' "', "1", "a,", "\r", '"\n",'])
+@pytest.mark.parametrize(
+    "unit", ['"', ",", "#" * 50 + "\n", "\\", " ", ' "', "1", "a,", "\r", '"\n",']
+)
 def test_a_long_run_of_one_thing_takes_bounded_time_and_memory(tmp_path, unit):
     """Work that grew with the square of the length would meet the tests' time limit."""
     path = saved(tmp_path / "a.csv", "a,b\n" + "1,2\n" * 60 + unit * (400_000 // len(unit)) + "x")

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from gridbatch.model.errors import unknown_field
 
 class FileSource(Source):
     _condition: Bound | None = None
+    _encoded: Collection[str] = ()
 
     def __init__(self, reader: Reader, files: Sequence[InputFile], file_field: str | None) -> None:
         self._reader = reader
@@ -53,6 +54,11 @@ class FileSource(Source):
         narrowed._condition = all_of(filter(None, [self._condition, condition]))
         return narrowed
 
+    def encoding(self, fields: Collection[str]) -> Source:
+        cheaper = copy.copy(self)
+        cheaper._encoded = frozenset(fields)
+        return cheaper
+
     def splits(self, target_bytes: int) -> Sequence[Split]:
         splits: list[list[Piece]] = [[]]
         filled_bytes = 0
@@ -71,7 +77,9 @@ class FileSource(Source):
         if self._condition is not None:
             may_match = self._path_fields.may_match([each.file for each in split], self._condition)
             split = list(itertools.compress(split, may_match))
-        state = Reading(fields, batch_bytes, BadRows(self.keeps_rejects), condition=self._condition)
+        state = Reading(
+            fields, batch_bytes, BadRows(self.keeps_rejects), {}, self._condition, self._encoded
+        )
         return _FileSplit(self._reader, self._path_fields, split, state)
 
     def settle(self, evidence: Sequence[bytes]) -> pa.Schema:

@@ -58,6 +58,8 @@ class Reading:
     """What has been seen of the types so far, as values that msgpack can write."""
     condition: Bound | None = None
     """Records for which it is not true may be left out."""
+    encoded: Collection[str] = ()
+    """Fields that may come in their cheaper form."""
 
 
 class Reader(abc.ABC):

@@ -1,7 +1,7 @@
 """What the planner sees of an input, whatever its format."""
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
@@ -52,6 +52,10 @@ class Source(abc.ABC):
 
         It has the same splits.
         """
+        return self
+
+    def encoding(self, fields: Collection[str]) -> "Source":
+        """A source that may give these fields in the cheaper forms of columns/encodings.py."""
         return self
 
     @abc.abstractmethod

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridbatch import field
+from gridbatch.columns.encodings import decoded_batch
 from gridbatch.expr.binding import bind_condition
 from gridbatch.formats.opening import open_source
 from gridbatch.model.units import MIB
@@ -78,3 +79,17 @@ def test_folders_that_cannot_match_are_left_out(tmp_path):
     assert kept(tmp_path / "t", year.is_null()) == [2]
     assert kept(tmp_path / "t", year == 1999) == []
     assert {0, 1} <= set(kept(tmp_path / "t", (year == 2024) | (field("id") == 0)))
+
+
+def test_repeated_text_comes_as_codes_only_where_that_is_asked_for(tmp_path):
+    kinds = ["x" * 1000, None, "b", "c"] * 500
+    table = pa.table({"kind": kinds, "id": [str(n) for n in range(2000)], "sort": kinds})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=1500)
+    source = open_source(tmp_path / "t.parquet", scratch_dir=tmp_path).encoding({"kind", "id"})
+    (split,) = source.splits(100 * MIB)
+    batches = list(source.read(split, table.column_names, MIB // 8))
+    assert {tuple(map(pa.types.is_dictionary, b.schema.types)) for b in batches} == {
+        (True, False, False)
+    }
+    decoded = [decoded_batch(batch, source.schema) for batch in batches]
+    assert pa.Table.from_batches(decoded) == table and max(b.nbytes for b in decoded) < MIB // 4

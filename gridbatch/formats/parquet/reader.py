@@ -3,16 +3,16 @@
 import base64
 import contextlib
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gridbatch.columns.batching import batch_size
+from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.foreign import learn_period_type, range_indexes, unnamed_indexes, with_ranges
-from gridbatch.columns.types.schemas import normalize_batch, normalize_schema, unify
+from gridbatch.columns.types.schemas import normalize_schema, unify
+from gridbatch.formats.parquet.batches import mostly_codes, read_batches
 from gridbatch.formats.parquet.old_times import (
     SparkCalendar,
     check_int96,
@@ -22,20 +22,22 @@ from gridbatch.formats.parquet.old_times import (
 from gridbatch.formats.parquet.statistics import possible_groups
 from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.paths.files import reading as reading_file
-from gridbatch.formats.reader import Piece, Reader, Reading, with_folder_texts
+from gridbatch.formats.reader import Piece, Reader, Reading, batch_of, with_folder_texts
 from gridbatch.formats.typed_input import naming, with_declared_types
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.units import KIB
 
-_FIRST_BATCH_ROWS = 16
-_MAX_BATCH_ROWS = 64 * 1024
-_MAX_GROWTH = 8
 _PROBED_ROWS = 1024
 
 
 @contextlib.contextmanager
-def _opened(file: InputFile, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
-    """In nanoseconds, the year 9999 that warehouses use for "no end" would wrap round."""
+def _opened(
+    file: InputFile, int96_unit: str = "us", codable: Collection[str] = (), group: int = 0
+) -> Iterator[pq.ParquetFile]:
+    """In nanoseconds, the year 9999 that warehouses use for "no end" would wrap round.
+
+    The fields in `codable` are read as dictionaries if that is how `group` stores them.
+    """
     with file.open() as stream:
         opened = functools.partial(
             pq.ParquetFile,
@@ -49,6 +51,8 @@ def _opened(file: InputFile, int96_unit: str = "us") -> Iterator[pq.ParquetFile]
         if b"pandas.period" in _arrow_note(parquet):
             learn_period_type()
             parquet = opened()
+        if codable and (leaves := mostly_codes(parquet, group, codable)):
+            parquet = opened(metadata=parquet.metadata, read_dictionary=leaves)
         yield parquet
 
 
@@ -112,8 +116,11 @@ class ParquetReader(Reader):
     def read(self, piece: Piece, reading: Reading) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema([self.schema.field(name) for name in reading.fields or ()])
         groups: Sequence[int] = range(piece.start, piece.end or 0)
+        cheaper = {f.name: cheaper_type(f.type) for f in wanted if f.name in reading.encoded}
+        codable = {name: kind for name, kind in cheaper.items() if pa.types.is_dictionary(kind)}
         with naming(piece.file), contextlib.ExitStack() as files:
-            parquet = _open_for_exact_times(piece.file, groups, wanted, files)
+            opened = functools.partial(_opened, piece.file, codable=codable, group=piece.start)
+            parquet = _open_for_exact_times(opened, groups, wanted, files)
             if reading.condition is not None:
                 groups = possible_groups(parquet, groups, reading.condition, self.schema)
             present = [name for name in wanted.names if name in parquet.schema_arrow.names]
@@ -121,30 +128,18 @@ class ParquetReader(Reader):
             absent = {f.name: f.type for f in wanted if f.name not in (*present, *ranges)}
             settings = replace(self.settings, types={**absent, **self.settings.types})
             calendar = SparkCalendar(parquet)
-            for first_row, batch in _batches(parquet, groups, present, reading.batch_bytes):
-                calendar.check(batch)
-                indexed = with_ranges(batch, ranges, first_row)
-                whole = with_folder_texts(indexed, piece.file, wanted.names)
-                yield self.convert(with_declared_types(whole, settings), wanted)
-
-
-def _batches(
-    parquet: pq.ParquetFile, groups: Sequence[int], names: Sequence[str], batch_bytes: int
-) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Give each batch with the number in the file of its first row."""
-    sizes = (parquet.metadata.row_group(n).num_rows for n in range(max(groups, default=0)))
-    starts, batch_rows = [0, *itertools.accumulate(sizes)], _FIRST_BATCH_ROWS
-    for _, adjacent in itertools.groupby(enumerate(groups), lambda pair: pair[1] - pair[0]):
-        run = [group for _, group in adjacent]
-        first_row = starts[run[0]]
-        for stored in parquet.iter_batches(batch_rows, run, names, use_threads=False):
-            batch = normalize_batch(stored.select(names))
-            # Only decoding shows how large repeated values are, so each batch sizes the next.
-            fitting = batch.num_rows * batch_bytes // max(1, batch_size(batch))
-            batch_rows = max(1, min(fitting, _MAX_GROWTH * batch.num_rows, _MAX_BATCH_ROWS))
-            parquet.reader.set_batch_size(batch_rows)
-            yield first_row, batch
-            first_row += batch.num_rows
+            coded = [f.name for f in parquet.schema_arrow if f.type == codable.get(f.name)]
+            others = pa.schema(field for field in wanted if field.name not in coded)
+            batches = read_batches(parquet, groups, present, coded, reading.batch_bytes)
+            for first_row, stored, codes in batches:
+                calendar.check(stored)
+                batch = with_ranges(stored, ranges, first_row)
+                batch = with_folder_texts(batch, piece.file, others.names)
+                batch = self.convert(with_declared_types(batch, settings), others)
+                if codes:
+                    columns = {n: codes[n] if n in codes else batch[n] for n in wanted.names}
+                    batch = batch_of(columns, len(stored))
+                yield batch
 
 
 def _range_indexes(parquet: pq.ParquetFile) -> dict[str, range]:
@@ -152,13 +147,16 @@ def _range_indexes(parquet: pq.ParquetFile) -> dict[str, range]:
 
 
 def _open_for_exact_times(
-    file: InputFile, groups: Sequence[int], wanted: pa.Schema, files: contextlib.ExitStack
+    opened: Callable[[str], contextlib.AbstractContextManager[pq.ParquetFile]],
+    groups: Sequence[int],
+    wanted: pa.Schema,
+    files: contextlib.ExitStack,
 ) -> pq.ParquetFile:
-    in_us = files.enter_context(_opened(file))
+    in_us = files.enter_context(opened("us"))
     names = [name for name in int96_fields(in_us) if name in wanted.names]
     if not names:
         return in_us
-    in_ns = files.enter_context(_opened(file, "ns"))
+    in_ns = files.enter_context(opened("ns"))
     unit = "ns" if any(has_nanoseconds(wanted.field(name).type) for name in names) else "us"
     for name in names:
         check_int96(in_us, in_ns, groups, name, unit)

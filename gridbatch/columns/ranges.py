@@ -26,6 +26,8 @@ class ValueRange(NamedTuple):
     high: Point
     num_nulls: int | None
     num_records: int
+    num_values: int | None = None
+    """A guess at how many different ones there are, good only for choosing a plan."""
 
     @property
     def has_values(self) -> bool:
@@ -61,11 +63,13 @@ def combined(ranges: Sequence[ValueRange]) -> ValueRange:
     lows = [each.low for each in ranges if each.has_values]
     highs = [each.high for each in ranges if each.has_values]
     nulls = [each.num_nulls for each in ranges if each.num_nulls is not None]
+    guesses = [each.num_values for each in ranges if each.num_values is not None]
     return ValueRange(
         None if None in lows else min(lows, default=None),
         None if None in highs else max(highs, default=None),
         sum(nulls) if len(nulls) == len(ranges) else None,
         sum(each.num_records for each in ranges),
+        max(guesses, default=None),
     )
 
 

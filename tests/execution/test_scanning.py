@@ -274,7 +274,7 @@ def test_the_catalog_rules_out_chunks_by_hash_and_segments_by_range(tmp_path):
     ]
     assert opened(field("id") == 20, has_copies=True) == [each[0].path for each in files]
     assert opened(field("id") < 0) == opened(field("id").isin([0.5])) == []
-    assert field_ranges(table_of(files, batch.schema))["half"] == (0, 199, 0, 400)
+    assert field_ranges(table_of(files, batch.schema))["half"] == (0, 199, 0, 400, None)
 
 
 def test_a_wide_tables_statistics_stay_small_and_its_other_fields_still_skip(tmp_path, reads):

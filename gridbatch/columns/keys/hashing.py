@@ -30,7 +30,11 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 def bucket_numbers(batch: pa.RecordBatch, keys: Sequence[str], num_chunks: int) -> Numbers:
-    hashes = key_hashes(batch, keys) & np.uint32(0x7FFFFFFF)
+    return buckets_of(key_hashes(batch, keys), num_chunks)
+
+
+def buckets_of(hashes: Numbers, num_chunks: int) -> Numbers:
+    hashes = hashes & np.uint32(0x7FFFFFFF)
     # NumPy divides by a constant with vector instructions, but takes remainders one by one.
     hashes -= hashes // np.uint32(num_chunks) * np.uint32(num_chunks)
     return hashes.view(np.int32)

@@ -58,7 +58,10 @@ class Footer:
         """For each group, the ranges of those of the fields that have any."""
         known = {n: unpack(self._packed_ranges[n]) for n in names if n in self._packed_ranges}
         return [
-            {name: ValueRange._make((*groups[group], num_rows)) for name, groups in known.items()}
+            {
+                name: ValueRange._make((*groups[group], num_rows, None))
+                for name, groups in known.items()
+            }
             for group, num_rows in enumerate(self.group_rows)
         ]
 

@@ -42,16 +42,20 @@ def pack_statistics(ranges: Mapping[str, ValueRange], sorted_by: Collection[str]
 
     kept, room_bytes = {}, MAX_STATISTICS_BYTES
     for name in sorted(ranges, key=rank):
-        room_bytes -= len(pack((name, ranges[name][:3])))
+        entry = (*ranges[name][:3], ranges[name].num_values)
+        room_bytes -= len(pack((name, entry)))
         if room_bytes < 0:
             break
-        kept[name] = ranges[name][:3]
+        kept[name] = entry
     return pack(kept)
 
 
 def segment_ranges(segment: Segment | SegmentFile) -> dict[str, ValueRange]:
     known = unpack(segment.statistics) if segment.statistics else {}
-    return {name: ValueRange._make((*ends, segment.num_records)) for name, ends in known.items()}
+    return {
+        name: ValueRange(low, high, num_nulls, segment.num_records, *guess)
+        for name, (low, high, num_nulls, *guess) in known.items()
+    }
 
 
 def field_ranges(table: TableVersion) -> dict[str, ValueRange]:

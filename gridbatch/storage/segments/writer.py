@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridbatch.columns.batching import rebatch
+from gridbatch.columns.keys.variety import guess_num_values
 from gridbatch.columns.ranges import ValueRange, combined, range_of
 from gridbatch.columns.stream import Stream
 from gridbatch.model.errors import SchemaError
@@ -68,6 +69,8 @@ class SegmentWriter:
         self._decoded_bytes.append([column.nbytes for column in batch.columns])
         for (name, ranges), column in zip(self._ranges.items(), columns, strict=True):
             ranges.append(range_of(column, is_sorted=name in self._sorted_by[:1]))
+            if len(ranges) == 1 and column.type in _TEXT_TYPES and name not in self._sorted_by[:1]:
+                ranges[0] = ranges[0]._replace(num_values=guess_num_values(column))
 
     def finish(self) -> SegmentFile:
         with disk_errors("write", self.file.path):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import gridbatch
+from gridbatch.storage.segments.statistics import field_ranges
 from tests.ops.typed_table import TYPED
 from tests.storage.release_extras import PARTITIONS, ids
 from tests.storage.release_sample import CHUNKS, PLAIN, scans
@@ -93,3 +94,12 @@ def test_an_unfinished_job_fails_and_changes_nothing(extras):
 def test_the_import_paths_of_the_first_release_stay(module, names):
     loaded = importlib.import_module(module)
     assert [name for name in names.split() if not hasattr(loaded, name)] == []
+
+
+async def test_segments_of_the_first_release_gain_statistics_when_compacted(tmp_path):
+    data_dir = shutil.copytree(RELEASES / "0.1.0", tmp_path / "data")
+    async with gridbatch.connect(data_dir=data_dir, debug=True) as grid:
+        assert field_ranges(await ask(grid, "lookup", "plain")) == {}
+        await grid.compact("plain")
+        assert field_ranges(await ask(grid, "lookup", "plain"))["id"] == (1, 3, 0, 3)
+        assert await grid.table("plain").collect() == PLAIN

@@ -36,8 +36,8 @@ class Effort(enum.Enum):
 def runs_to_merge(chunks: Sequence[Segments], effort: Effort, dead: Dead) -> list[Segments]:
     """For each chunk, its last few segments to merge into one without their dead, or none."""
     if effort is Effort.FULL:
-        runs = list(chunks)
-    elif effort is Effort.QUIET:
+        return [c if len(c) > 1 or _dead_bytes(c, dead) or _lacks_ranges(c) else () for c in chunks]
+    if effort is Effort.QUIET:
         runs = [_settling_run(chunk, dead) for chunk in chunks]
         if not any(len(run) > 1 and _appends(run) >= _QUIET_APPENDS for run in runs):
             runs = [() for _ in chunks]
@@ -64,6 +64,10 @@ def _with_wasteful(
 
 def _dead_bytes(run: Segments, dead: Dead) -> float:
     return sum(row.num_bytes * dead[row.id] / row.num_records for row in run if row.id in dead)
+
+
+def _lacks_ranges(run: Segments) -> bool:
+    return not all(segment.statistics for segment in run)
 
 
 def _appends(run: Segments) -> int:

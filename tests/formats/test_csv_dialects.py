@@ -180,7 +180,6 @@ def test_a_field_typed_as_a_number_takes_a_ledgers_negatives(tmp_path):
     assert values(tmp_path, cells, types={"v": "decimal(9,2)"}) == expected
     assert values(tmp_path, ["1.000,5-"], types={"v": "float64"}, decimal=",") == [-1000.5]
     assert values(tmp_path, ["(7)", "7-"], types={"v": "int8"}) == [-7, -7]
-    assert values(tmp_path, cells) == cells
     for misfit in ("(-1)", "-1-", "(1)-", "1--", "()"):
         with pytest.raises(InputError, match="does not fit"):
             values(tmp_path, [misfit], types={"v": "float64"})

@@ -4,12 +4,14 @@ Arrow's only escape keeps the next character as it is, and its quotes open only 
 """
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridbatch.formats.csv.quotes import Quoting
+from gridbatch.formats.options import Options
 from gridbatch.formats.text_types.spelling import bytes_of
 
 DUMP_NULL = r"\N"
@@ -98,3 +100,7 @@ def without_padding(data: bytes, quoting: Quoting) -> bytes:
     after = b"(?<=%b)%b++(?![^%b\r\n])" % (quote, _space_pattern(quoting), mark)
     pattern = b"(?:%b)?(%b)(?:%b)?" % (padded_cell_pattern(quoting), cell, after)
     return b"".join(re.findall(pattern, data, re.DOTALL))
+
+
+def advice_on_escapes(cells: Sequence[str], options: Options) -> str:
+    return f" {DIALECT_ADVICE}" if not options.dialect and "\\" in "".join(cells) else ""

@@ -1,4 +1,4 @@
-"""Signs that a CSV file, though read as documented, was meant another way.
+"""Warnings that a CSV file was meant another way, and the signs of that in its rows.
 
 Every block is looked at, so each look starts with a test that a clean one fails at almost no cost.
 """
@@ -15,10 +15,18 @@ from gridbatch.formats.csv.quotes import Quoting
 from gridbatch.formats.csv.sample import VALUE_LOOKS, look_of
 from gridbatch.formats.options import Options
 from gridbatch.formats.text.blocks import Block, line_ends
+from gridbatch.model.units import KIB
 from gridbatch.model.warnings import InputWarning, warn
 
 _MAX_SUSPECTS = 20
 """After so many that turn out harmless, a file is trusted."""
+
+
+def _count_lines(data: bytes) -> int:
+    """In steps that stay in the processor's cache, which is several times as fast."""
+    codes, line_end = np.frombuffer(data, np.uint8)[:-1], ord("\n" if b"\n" in data else "\r")
+    steps = (codes[start : start + 128 * KIB] for start in range(0, len(codes), 128 * KIB))
+    return 1 + sum(int(np.count_nonzero(step == line_end)) for step in steps)
 
 
 class Doubts:
@@ -95,8 +103,7 @@ class RowDoubts:
 
     def _look_for_merged_rows(self, block: Block, num_records: int) -> None:
         data = block.data
-        line_end = ord("\n" if b"\n" in data else "\r")
-        if np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == line_end) < num_records:
+        if _count_lines(data) <= num_records:
             return
         # A start of the block is often enough to come to trust a file with many such records.
         for size in dict.fromkeys((len(data) // 64, len(data))):

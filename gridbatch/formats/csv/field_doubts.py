@@ -1,8 +1,9 @@
-"""Signs that a field which stays text was meant as dates, or has nulls in it.
+"""Signs that a field which stays text was meant as dates or numbers, or has nulls in it.
 
 Only all of the values show that, so each task notes what it saw, and the notes are judged together.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from gridbatch.formats.csv.dialects import DIALECT_ADVICE, DUMP_NULL
 from gridbatch.formats.csv.doubts import Doubts
 from gridbatch.formats.text.blocks import Block
 from gridbatch.formats.text_types.dates import formats_in_figures, from_format
-from gridbatch.formats.text_types.spelling import Spelling, bytes_of, text_array
+from gridbatch.formats.text_types.spelling import Spelling, all_of, bytes_of, matching, text_array
 from gridbatch.model.units import KIB
 
 Notes = dict[str, list[Any]]
@@ -23,6 +24,11 @@ PlaceOfRow = Callable[[int], str]
 _EXPORTED_NULLS = ("NULL", "#N/A", "<NA>")
 """Unlike `NA` or `None`, these are nobody's name or code."""
 _START_BYTES = 64 * KIB
+_SPACE = "[ \u00a0\u202f]"
+_FIGURES = rf"(0|[1-9]\d{{0,14}})(({_SPACE}|[.,])\d{{3}})*([.,]\d+)?"
+_AMOUNT = rf"-?{_FIGURES}|\({_FIGURES}\)|{_FIGURES}-"
+_AMOUNT_THAT_NEEDS_OPTION = rf"[-)]$|{_SPACE}\d{{3}}[.,]|[\x{{a0}}\x{{202f}}]"
+"""Digits in groups with plain spaces and no fraction may be a telephone number."""
 
 
 def null_words_in(block: Block) -> list[str]:
@@ -93,4 +99,32 @@ def warn_of_dates(doubts: Doubts, name: str, notes: Sequence[list[Any]]) -> None
             f"field {name!r} holds dates such as {cell!r}, which were read as text and sort as"
             f" text. To read them as dates, give {choices}; to keep the text, make it a string"
             " with types=.",
+        )
+
+
+def note_amounts(
+    notes: Notes, name: str, cells: pa.Array, spelling: Spelling, place_of: PlaceOfRow
+) -> None:
+    """Like `note_dates`, for numbers with spaces in them or negative as in a ledger."""
+    if notes.get(name) == []:
+        return
+    first = (cells[0].as_py() or "").strip()
+    is_other = first and first not in spelling.null_words and not re.fullmatch(_AMOUNT, first[:99])
+    if is_other or not all_of(matching(values := spelling.values(cells), _AMOUNT)):
+        notes[name] = []
+    elif name not in notes:
+        rows = pc.indices_nonzero(pc.match_substring_regex(values, _AMOUNT_THAT_NEEDS_OPTION))
+        row = rows[0].as_py() if len(rows) else None
+        notes[name] = [] if row is None else [place_of(row), values[row].as_py()]
+
+
+def warn_of_amounts(doubts: Doubts, name: str, notes: Sequence[list[Any]]) -> None:
+    if notes and all(notes):
+        place, cell = notes[0]
+        advice = "thousands=' '" if re.search(_SPACE, cell) else "it a numeric type with types="
+        doubts.warn(
+            f"types for {name}",
+            place,
+            f"field {name!r} was read as text, since it holds numbers such as {cell!r}. To read"
+            f" them as numbers, give {advice}; to keep the text, make it a string with types=.",
         )

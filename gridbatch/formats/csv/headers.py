@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from gridbatch.formats.csv.sample import VALUE_LOOKS, Look, Row, column_at, is_value, look_of
+from gridbatch.formats.csv.sample import VALUE_LOOKS, Row, column_at, is_value, look_of
 from gridbatch.formats.text_types.spelling import NULL_WORDS
 
 _MAX_TITLE_ROWS = 20
@@ -58,7 +58,7 @@ def _are_titles(above: Sequence[Row], header: Row, below: Sequence[Row]) -> bool
         return False
     only_words = not any(map(is_value, names))
     are_single = all(row.num_filled == 1 for row in above)
-    if len(above) == 1 and _could_be_either(above[0], header, below):
+    if len(above) == 1 and could_be_either(above[0], header, below):
         title = above[0].cells[0].strip()
         return only_words and " " in title and not title[0].islower()
     if any(row.follows_gap for row in [*above[1:], header]):
@@ -78,7 +78,7 @@ def _are_titles(above: Sequence[Row], header: Row, below: Sequence[Row]) -> bool
     )
 
 
-def _could_be_either(first: Row, second: Row, below: Sequence[Row]) -> bool:
+def could_be_either(first: Row, second: Row, below: Sequence[Row]) -> bool:
     """`name,,` is a title or a header with one name, and the next row does not show which."""
     is_set_apart = second.follows_gap and not (below and all(row.follows_gap for row in below))
     return (
@@ -87,32 +87,21 @@ def _could_be_either(first: Row, second: Row, below: Sequence[Row]) -> bool:
         and len(first.cells) >= len(second.cells)
         and second.num_filled > 1
         and not is_set_apart
-        and not _stands_out(second, below)
+        and not stands_out(second, below)
     )
 
 
-def may_begin_with_title(rows: Sequence[Row]) -> bool:
-    """Whichever way the first row was taken, the other may have been meant."""
-    return (
-        len(rows) > 1
-        and _could_be_either(rows[0], rows[1], rows[2:])
-        and not rows[0].cells[0].strip()[0].islower()
-        and not any(map(is_value, rows[1].cells))
-        and (len(rows[0].cells) > 2 or " " in rows[0].cells[0].strip())
-    )
-
-
-def _stands_out(row: Row, below: Sequence[Row]) -> bool:
+def stands_out(row: Row, below: Sequence[Row]) -> bool:
     """Some cell is unlike all of those under it, as a name is."""
     for position, cell in enumerate(row.cells):
         if look := look_of(cell):
             looks = set(map(look_of, column_at(below, position))) - {None}
             if len(looks) == 1 and look not in looks:
                 return True
-    return _names_years(row, below)
+    return names_years(row, below)
 
 
-def _names_years(row: Row, below: Sequence[Row]) -> bool:
+def names_years(row: Row, below: Sequence[Row]) -> bool:
     values = {at: cell.strip() for at, cell in enumerate(row.cells) if is_value(cell)}
     if not values or not all(map(_YEAR.fullmatch, values.values())):
         return False
@@ -131,29 +120,12 @@ def is_comment(line: Row, rows: Sequence[Row]) -> bool:
     only_words = not any(look_of(cell) in VALUE_LOOKS for cell in header.cells)
     is_remark = line.cells[0].startswith(("# ", "##")) or line.cells == ["#"]
     if len(line.cells) != len(header.cells) and (is_remark or len(line.cells) == 1):
-        return only_words or _stands_out(header, below)
+        return only_words or stands_out(header, below)
     is_prose = _is_spaced(line) and not _is_spaced(header)
-    if is_remark and only_words and (is_prose or _stands_out(header, below)):
+    if is_remark and only_words and (is_prose or stands_out(header, below)):
         return True
     return only_words and _heads_values(header, below)
 
 
 def _is_spaced(row: Row) -> bool:
     return any(cell.startswith(" ") for cell in row.cells[1:])
-
-
-def may_be_comment(rows: Sequence[Row]) -> bool:
-    """The header is a remark after `#`, and the next row could be names."""
-    is_remark = re.match(r"#+ \S+ ", rows[0].cells[0]) is not None
-    return is_remark and len(rows) > 1 and not any(map(is_value, rows[1].cells))
-
-
-def looks_like_record(header: Row, below: Sequence[Row]) -> bool:
-    if not any(look_of(cell) in VALUE_LOOKS for cell in header.cells):
-        return False
-    names = [cell.strip() for cell in header.cells if cell.strip()]
-    if len(names) > 1 and names == list(map(str, range(len(names)))):
-        return False  # As pandas numbers columns that have no names.
-    if look_of(header.cells[0]) in (Look.NUMBER, Look.DATE) and all(map(is_value, names)):
-        return len(names) == 1 or not _names_years(header, below)
-    return not _stands_out(header, below)

@@ -8,16 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from gridbatch.formats.csv.dialects import DIALECT_ADVICE
+from gridbatch.formats.csv.dialects import advice_on_escapes
 from gridbatch.formats.csv.doubts import Doubts
 from gridbatch.formats.csv.footers import footer_lines
-from gridbatch.formats.csv.headers import (
-    count_title_rows,
-    is_comment,
-    looks_like_record,
-    may_be_comment,
-    may_begin_with_title,
-)
+from gridbatch.formats.csv.header_doubts import doubt_header
+from gridbatch.formats.csv.headers import count_title_rows, is_comment
 from gridbatch.formats.csv.quotes import Quoting
 from gridbatch.formats.csv.sample import SAMPLE_ROWS, Row, column_at, split_rows
 from gridbatch.formats.options import Options
@@ -93,11 +88,12 @@ def find_layout(
     place = head.place(first.start)
     quoting = Quoting.of(best.delimiter, options)
     if has_header and len(quoting.badly_closed(_unpadded(head.data, first, quoting))):
-        raise InputError(f"{place}: the header has an unclosed quote.{_advice(first, options)}")
+        advice = advice_on_escapes(first.cells, options)
+        raise InputError(f"{place}: the header has an unclosed quote.{advice}")
     if any("\0" in cell for cell in first.cells):
         raise InputError(f"{place}: this is not {options.encoding} text. Give its encoding=.")
     if has_header:
-        _doubt_header(best, head, options, doubts)
+        doubt_header(best.all_rows, best.num_title_rows, head, options, doubts)
     names = _names(best.rows, has_header, options, place)
     data_start = head.offset + (first.end if has_header else first.start)
     is_all_quoted = first.is_needlessly_quoted and not options.is_database_dump
@@ -116,38 +112,6 @@ def _sample(
         if rows and last_lines and is_comment(last_lines[0], rows):
             return rows
     return list(islice(split_rows(data, start, quoting, keeps_empty), SAMPLE_ROWS))
-
-
-def _doubt_header(guess: _Guess, head: Block, options: Options, doubts: Doubts) -> None:
-    header, *records = guess.rows
-    top = guess.all_rows[0]
-    if doubts.is_open("header") and not options.names and looks_like_record(header, records):
-        doubts.warn(
-            "header",
-            head.place(header.start),
-            "this row was taken for the header, but it looks like a record. If it is one, give"
-            f" header=False or names=; if not, header=True.{_advice(header, options)}",
-        )
-    elif doubts.is_open("skip_rows") and may_begin_with_title(guess.all_rows):
-        doubts.warn(
-            "skip_rows",
-            head.place(top.start),
-            f"this row was taken for {'a title' if guess.num_title_rows else 'the header'}, but"
-            " it could be either a title or a header with one name. Give the number of lines above"
-            f" the header: skip_rows={head.line_at(top.start) - 1} or"
-            f" skip_rows={head.line_at(top.end) - 1}.",
-        )
-    elif doubts.is_open("comment") and doubts.is_open("skip_rows") and may_be_comment(guess.rows):
-        doubts.warn(
-            "comment",
-            head.place(header.start),
-            "this line was taken for the header, but it looks like a comment. If it is one, give"
-            " comment='#'; if not, comment=''.",
-        )
-
-
-def _advice(row: Row, options: Options) -> str:
-    return f" {DIALECT_ADVICE}" if not options.dialect and "\\" in "".join(row.cells) else ""
 
 
 def _unpadded(data: bytes, row: Row, quoting: Quoting) -> bytes:
@@ -219,7 +183,8 @@ def _names(
             raise InputError(
                 f"{place}: the header names {name!r} {count} times."
                 " Rename one, or give all the names with names= and header=True."
-                f" If this row is a record, give header=False.{_advice(rows[0], options)}"
+                " If this row is a record, give header=False."
+                + advice_on_escapes(rows[0].cells, options)
             )
     found: list[str | None] = []
     taken = set(names)

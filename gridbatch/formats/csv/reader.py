@@ -156,9 +156,14 @@ class CsvReader(Reader):
         undecided = {n: c for n, c in columns.items() if not _is_text_for_good(seen.get(n, 0))}
         for name, forms in forms_of_columns(undecided, seen, self._spellings).items():
             seen[name] = seen.get(name, 0) | forms
+        amounts = evidence.setdefault("amounts", {})
         for name, column in columns.items():
-            if seen[name] == _TEXT_FORM and not self._spellings[name].date_format:
-                field_doubts.note_dates(dates, name, column, self._spellings[name], place_of)
+            if seen[name] & _TEXT_FORM:
+                spelling = self._spellings[name]
+                if not spelling.date_format:
+                    field_doubts.note_dates(dates, name, column, spelling, place_of)
+                if not spelling.thousands:
+                    field_doubts.note_amounts(amounts, name, column, spelling, place_of)
 
     def _new_doubts(self) -> Doubts:
         return Doubts(self.settings.options, self._input_name)
@@ -180,9 +185,11 @@ class CsvReader(Reader):
         types = {name: type_for(Form(value)) for name, value in forms.items()}
         doubts = self._new_doubts()
         field_doubts.warn_of_nulls(doubts, nulls, (n for n in types if types[n] == _TEXT))
-        for name in (name for name, value in forms.items() if value == _TEXT_FORM):
-            notes = [seen["dates"][name] for seen in evidence if name in seen.get("dates", ())]
-            field_doubts.warn_of_dates(doubts, name, notes)
+        for name, value in forms.items():
+            if value == _TEXT_FORM:
+                field_doubts.warn_of_dates(doubts, name, _notes(evidence, "dates", name))
+            if value & _TEXT_FORM:
+                field_doubts.warn_of_amounts(doubts, name, _notes(evidence, "amounts", name))
         types |= self.settings.declared_types
         # With no record at all, the null type lets the table meet any other in a join or a union.
         return pa.schema({name: types.get(name, pa.null()) for name in self.fields})
@@ -205,6 +212,10 @@ class CsvReader(Reader):
                     zip(group, parse_together([raw[n] for n in group], parse), strict=True)
                 )
         return batch_of(columns, num_rows)
+
+
+def _notes(evidence: Sequence[Mapping[str, Any]], kind: str, field: str) -> list[list[Any]]:
+    return [seen[kind][field] for seen in evidence if field in seen.get(kind, ())]
 
 
 def _columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:

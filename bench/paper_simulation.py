@@ -15,6 +15,7 @@ scheduler by itself: the tasks that it places a second, and how its memory grows
 import asyncio
 import math
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import psutil
 import typer
@@ -44,9 +45,12 @@ from gridbatch.cluster.scheduling.scheduler import REVIEW_SECONDS
 from gridbatch.execution.task import dump_schema
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, TableVersion, Target
-from gridbatch.plan import reading, results
-from gridbatch.plan.nodes import Stored, to_flows
-from gridbatch.plan.stages import Plan
+from gridbatch.plan.logical.results import Deliver
+from gridbatch.plan.logical.sources import PinnedTable, Scan
+from gridbatch.plan.rounds import sketch
+from gridbatch.plan.rules import RULES
+from gridbatch.plan.steps import Step, Stored, Verb, given, recipe_of
+from gridbatch.plan.verbs.saving import Destination, save
 
 GB = 1000 * MB
 PAPER_HARDWARE = Hardware(150, link=250 * MBIT, core_network=5000 * MBIT, disk=50 * MB)
@@ -109,12 +113,13 @@ class Calibration:
 
 def planned_graph(job: str, table: TableVersion, default_chunks: int) -> JobGraph:
     """What a client would submit. The table need not exist."""
-    source = Stored(table)
-    node = JOBS[job](gridbatch.Table(None, source))._node
-    (flow,) = to_flows([node], {source: reading.scan(table, default_chunks)})
-    destination = results.Destination(Target("indexed", SaveMode.REPLACE))
-    last = results.save(destination, flow) if job == INDEXING else results.deliver(flow)
-    stages = Plan([last], narrows_records=True).graph_stages(lambda program: b"")
+    source, pinned = Stored(table), PinnedTable(table, 0, default_chunks)
+    session = SimpleNamespace(settings=SimpleNamespace(debug=False))
+    saving = Verb(save, (Destination(Target("indexed", SaveMode.REPLACE)),), open_inputs=0)
+    ending = saving if job == INDEXING else Verb(Deliver, open_inputs=0)
+    end = Step(ending, (JOBS[job](gridbatch.Table(session, source))._node,))
+    recipe, _ = recipe_of([end], {source: Step(given(Scan(pinned.schema, pinned)))})
+    stages = sketch(recipe, RULES).graph_stages(lambda program: b"")
     return JobGraph("job", job, (table,), stages)
 
 

@@ -51,3 +51,13 @@ def choice(value: object, choices: Iterable[str], argument: str, operator: str) 
             f"{operator}: {argument} must be one of {', '.join(map(repr, choices))}, not {value!r}."
         )
     return value
+
+
+def directions(descending: object, num_fields: int, operator: str) -> tuple[bool, ...]:
+    flags = tuple(descending) if isinstance(descending, Iterable) else (descending,) * num_fields
+    if len(flags) != num_fields or not all(each in (True, False) for each in flags):
+        raise UsageError(
+            f"{operator}: descending takes True, False or one of them for each of the {num_fields}"
+            f" fields, not {descending!r}."
+        )
+    return tuple(map(bool, flags))

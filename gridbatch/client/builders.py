@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self, TypedDict, Unpack, overload
 
 from gridbatch.client import arguments
@@ -14,11 +13,22 @@ from gridbatch.model.errors import UsageError
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Layout
 from gridbatch.ops.aggregate.streams import parse_aggregations
-from gridbatch.plan import columns, functions, joins, keyed, ordering, sequences
-from gridbatch.plan.cartesian import cartesian
-from gridbatch.plan.flow import without_repeats
-from gridbatch.plan.functions import Call
-from gridbatch.plan.nodes import Node, Operation, Output
+from gridbatch.ops.join.matching import FILTERING_JOINS
+from gridbatch.plan.arrangement import Names, without_repeats
+from gridbatch.plan.logical.calls import (
+    Call,
+    FilterCall,
+    GroupCall,
+    MapCall,
+    NeighborCall,
+    PairsCall,
+)
+from gridbatch.plan.logical.joins import JOIN_KINDS, Match
+from gridbatch.plan.logical.keyed import Aggregate, Duplicates
+from gridbatch.plan.logical.node import Node
+from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Sort
+from gridbatch.plan.steps import Lazy, Step, Verb
+from gridbatch.plan.verbs import calls, keys, records
 from gridbatch.udf.function import UserFunction
 from gridbatch.udf.shipping.packing import pack
 
@@ -33,7 +43,7 @@ class FunctionOptions(TypedDict, total=False):
 
 
 class TableBuilders:
-    def __init__(self, session: Session, node: Node) -> None:
+    def __init__(self, session: Session, node: Lazy) -> None:
         self._session = session
         self._node = node
 
@@ -57,8 +67,8 @@ class TableBuilders:
         **options: Unpack[FunctionOptions],
     ) -> Self | tuple[Self, ...]:
         """Call `fn(x)` on each record."""
-        call = _call(fn, "map", outputs, options)
-        return self._called(call, partial(functions.map_records, call))
+        call = self._call(fn, "map", outputs, options)
+        return self._called(call, Verb(MapCall, (call,)))
 
     def distribute(
         self,
@@ -77,8 +87,10 @@ class TableBuilders:
         layout = replace(
             _routing(chunks, partition, "distribute"), index=index, order_by=order[len(index) :]
         )
-        model = None if like is None else self._node_of(like, "distribute")
-        return self._then(partial(keyed.distribute, layout), like=model)
+        if like is None:
+            return self._then(Distribute, layout)
+        inputs = (self._node, self._node_of(like, "distribute"))
+        return self._table(Step(Verb(keys.distribute_like, (layout,)), inputs, passed_inputs=1))
 
     def join(
         self,
@@ -93,16 +105,16 @@ class TableBuilders:
         **options: Unpack[FunctionOptions],
     ) -> Any:
         """Pair the records that have equal keys, and call `fn(x, y)`, if given, on each pair."""
-        request = joins.JoinRequest(
-            on=optional_field_names(on, "on", "join"),
-            right_on=optional_field_names(right_on, "right_on", "join"),
-            how=arguments.choice(how, joins.JOIN_KINDS, "how", "join"),
-            is_local=arguments.flag(local, "local", "join"),
-            call=_optional_call(fn, "join", outputs, options),
+        match = Match(
+            (
+                optional_field_names(on, "on", "join"),
+                optional_field_names(right_on, "right_on", "join"),
+            ),
+            arguments.choice(how, JOIN_KINDS, "how", "join"),
+            arguments.flag(local, "local", "join"),
         )
-        return self._called(
-            request.call, partial(joins.join, request), self._node_of(other, "join")
-        )
+        call = self._optional_call(fn, "join", outputs, options)
+        return self._paired(self._node_of(other, "join"), match, call)
 
     def cartesian(
         self,
@@ -113,8 +125,8 @@ class TableBuilders:
         **options: Unpack[FunctionOptions],
     ) -> Any:
         """Pair every record with every record of `other`, which is sent to each worker."""
-        call = _optional_call(fn, "cartesian", outputs, options)
-        return self._called(call, partial(cartesian, call), self._node_of(other, "cartesian"))
+        call = self._optional_call(fn, "cartesian", outputs, options)
+        return self._paired(self._node_of(other, "cartesian"), None, call)
 
     def recurse(
         self,
@@ -126,9 +138,9 @@ class TableBuilders:
         keeps_index: bool = False,
     ) -> Self:
         """Merge records with an associative `fn(a, b)` until one is left, or one for each key."""
-        call = _call(fn, "recurse", None, {"schema": schema, "keeps_index": keeps_index})
-        plan = partial(sequences.recurse, call, *_keys_and_order(by, order_by, "recurse"))
-        return self._then(plan, passes_fields=False)
+        call = self._call(fn, "recurse", None, {"schema": schema, "keeps_index": keeps_index})
+        verb = Verb(calls.recurse, (call, *_keys_and_order(by, order_by, "recurse")))
+        return self._table(_outputs(call, verb, (self._node,))[0])
 
     def neighbor(
         self,
@@ -142,9 +154,9 @@ class TableBuilders:
     ) -> Any:
         """Call `fn(x1, ..., xk)` on every k consecutive records, or on those within each key."""
         k = arguments.count(k, "k", "neighbor")
-        call = _call(fn, "neighbor", outputs, options)
-        keys, order = _keys_and_order(by, order_by, "neighbor")
-        return self._called(call, partial(sequences.neighbor, call, k, keys, order))
+        call = self._call(fn, "neighbor", outputs, options)
+        key, order = _keys_and_order(by, order_by, "neighbor")
+        return self._called(call, Verb(NeighborCall, (call, key, order, k)))
 
     def group(
         self,
@@ -156,9 +168,9 @@ class TableBuilders:
         **options: Unpack[FunctionOptions],
     ) -> Any:
         """Call `fn(key, records)` once for each key."""
-        keys, order = _keys_and_order(field_names(by, "by", "group"), order_by, "group")
-        call = _call(fn, "group", outputs, options)
-        return self._called(call, partial(keyed.group, call, keys, order))
+        key, order = _keys_and_order(field_names(by, "by", "group"), order_by, "group")
+        call = self._call(fn, "group", outputs, options)
+        return self._called(call, Verb(GroupCall, (call, key, order)))
 
     def mapreduce(
         self,
@@ -170,122 +182,153 @@ class TableBuilders:
         chunks: int | None = None,
     ) -> Self:
         """`mapper(x)` yields `(key, value)`, and `reducer(key, values)` gives each key's value."""
-        plan = partial(
-            keyed.mapreduce,
-            UserFunction(mapper, "mapreduce's mapper"),
-            None if combiner is None else UserFunction(combiner, "mapreduce's combiner"),
-            UserFunction(reducer, "mapreduce's reducer"),
-            _routing(chunks, partition, "mapreduce"),
-        )
-        return self._then(plan, passes_fields=False)
+        mapping = self._call(mapper, "mapreduce's mapper", None, {})
+        combining = None if combiner is None else UserFunction(combiner, "mapreduce's combiner")
+        reducing = self._call(reducer, "mapreduce's reducer", None, {})
+        verb = Verb(calls.reduce, (reducing, _routing(chunks, partition, "mapreduce")))
+        pairs = _outputs(mapping, Verb(PairsCall, (mapping, combining)), (self._node,))
+        return self._table(_outputs(reducing, verb, pairs)[0])
 
     def sort(self, by: FieldNames, *, descending: bool | Sequence[bool] = False) -> Self:
         """Put the whole table in order. Ties keep their order, and nulls come last."""
-        keys = field_names(by, "by", "sort")
-        flags = tuple(descending) if isinstance(descending, Iterable) else (descending,) * len(keys)
-        if len(flags) != len(keys) or not all(flag in (True, False) for flag in flags):
-            raise UsageError(
-                f"sort: descending takes True, False or one of them for each of the {len(keys)}"
-                f" fields, not {descending!r}."
-            )
-        return self._then(partial(ordering.sort, keys, tuple(bool(flag) for flag in flags)))
+        key = field_names(by, "by", "sort")
+        return self._then(Sort, key, arguments.directions(descending, len(key), "sort"))
 
     def aggregate(self, fields: Mapping[str, Any], *, by: FieldNames | None = None) -> Self:
         """Summarise each key, or the table: `{"n": "count", "total": ("price", "sum")}`."""
-        keys = optional_field_names(by, "by", "aggregate")
-        aggregations = parse_aggregations(fields)
+        key = optional_field_names(by, "by", "aggregate")
+        table, named = self._with_values_named(fields)
+        aggregations = parse_aggregations(named)
         for aggregation in aggregations:
-            if aggregation.name in keys:
+            if aggregation.name in key:
                 raise UsageError(f"aggregate: {aggregation.name!r} names both a key and a result.")
-        return self._then(partial(keyed.aggregate, aggregations, keys), passes_fields=False)
+        return self._table(Step(Verb(Aggregate, (key, aggregations), open_inputs=0), (table,)))
 
     def duplicates(self, by: FieldNames) -> Self:
         """Keep every record whose key occurs more than once."""
-        return self._then(partial(keyed.duplicates, field_names(by, "by", "duplicates")))
+        return self._then(Duplicates, field_names(by, "by", "duplicates"))
 
     def distinct(self, by: FieldNames | None = None) -> Self:
         """Keep the first record of each key. The default key is the whole record."""
-        keys = None if by is None else field_names(by, "by", "distinct")
-        return self._then(partial(keyed.distinct, keys))
+        return self._then(keys.distinct, None if by is None else field_names(by, "by", "distinct"))
 
     def select(self, *fields: FieldNames) -> Self:
-        return self._then(partial(columns.select, _listed_fields(fields, "select")))
+        verb = Verb(records.select, (_listed_fields(fields, "select"),), open_inputs=0)
+        return self._passing(verb)
 
     def drop(self, *fields: FieldNames) -> Self:
         names = _listed_fields(fields, "drop")
-        return self._then(partial(columns.drop, names), changed_fields=names)
+        return self._passing(Verb(records.drop, (names,)), names)
 
     def rename(self, mapping: Mapping[str, str]) -> Self:
         if not isinstance(mapping, Mapping) or not all(
             isinstance(name, str) for pair in mapping.items() for name in pair
         ):
             raise UsageError(f"rename: give a dict of old names to new ones, not {mapping!r}.")
-        plan = partial(columns.rename, dict(mapping))
-        return self._then(plan, changed_fields=[*mapping, *mapping.values()])
+        return self._passing(Verb(records.rename, (dict(mapping),)), [*mapping, *mapping.values()])
 
     def filter(self, condition: Expression | Function, *, batch: bool = False) -> Self:
         """Keep the records for which an expression or a function is true."""
         if isinstance(condition, Expression):
-            return self._then(partial(columns.filter_by, condition))
+            return self._passing(Verb(records.filter_by, (condition,), chains=True))
         if not callable(condition):
             raise UsageError(
                 "filter: give a function, or an expression such as gridbatch.field('x') > 1,"
                 f" not {condition!r}."
             )
-        call = _call(condition, "filter", None, {"batch": batch})
-        return self._then(partial(functions.filter_records, call))
+        return self._then(FilterCall, self._call(condition, "filter", None, {"batch": batch}))
 
     def derive(self, /, **expressions: Any) -> Self:
         """Add or replace fields. An expression may use those before it."""
-        plan = partial(columns.derive, {name: as_expression(e) for name, e in expressions.items()})
-        return self._then(plan, changed_fields=expressions)
+        assignments = tuple((name, as_expression(value)) for name, value in expressions.items())
+        return self._passing(Verb(records.derive, assignments, chains=True), expressions)
 
     def limit(self, n: int) -> Self:
-        return self._then(partial(ordering.limit, arguments.count(n, "n", "limit", minimum=0)))
+        return self._then(Limit, arguments.count(n, "n", "limit", minimum=0))
 
     def union(self, other: "TableBuilders") -> Self:
         """This table's records, then the other's, with fields matched by name."""
-        inputs: tuple[Node, ...] = ()
-        for node in (self._node, self._node_of(other, "union")):
-            # A chain of unions is one union, so that each record is copied once.
-            inputs += (
-                node.inputs
-                if isinstance(node, Operation) and node.plan is ordering.union
-                else (node,)
-            )
-        return self._table(Operation(ordering.union, inputs, passed_inputs=len(inputs)))
+        inputs = (self._node, self._node_of(other, "union"))
+        return self._table(Step(Verb(records.union, chains=True), inputs, passed_inputs=2))
 
     def rechunk(self, n: int) -> Self:
         """Cut the table into `n` chunks of equal length, keeping its order."""
-        return self._then(partial(ordering.rechunk, _chunk_count(n, "n", "rechunk")))
+        return self._then(Rechunk, _chunk_count(n, "n", "rechunk"))
 
-    def _table(self, node: Node) -> Self:
+    def _table(self, node: Lazy) -> Self:
         return type(self)(self._session, node)
 
-    def _then(
+    def _then(self, make: Callable[..., Node], *settings: Any) -> Self:
+        return self._passing(Verb(make, settings))
+
+    def _passing(self, verb: Verb, changed_fields: Iterable[str] = ()) -> Self:
+        return self._table(Step(verb, (self._node,), 1, frozenset(changed_fields)))
+
+    def _called(self, call: Call, verb: Verb, *others: Lazy, reorders: bool = False) -> Any:
+        tables = tuple(map(self._table, _outputs(call, verb, (self._node, *others), reorders)))
+        return tables[0] if call.function.outputs is None else tables
+
+    def _paired(self, other: Lazy, match: Match | None, call: Call | None) -> Any:
+        how = match.how if match else "inner"
+        if call is None:
+            verb = Verb(keys.join, (match,), open_inputs=1 if how in FILTERING_JOINS else 2)
+            return self._table(Step(verb, (self._node, other), passed_inputs=1))
+        # A batch function meets the unmatched records last.
+        reorders = call.function.batch and how in ("left", "right", "full")
+        return self._called(call, Verb(calls.join_call, (match, call)), other, reorders=reorders)
+
+    def _with_values_named(self, fields: Any) -> tuple[Lazy, Any]:
+        """Derive a field for each expression among the requests, and put its name there."""
+        values: dict[str, Expression] = {}
+
+        def named(part: object) -> object:
+            if not isinstance(part, Expression):
+                return part
+            name = next(
+                (n for n, seen in values.items() if seen is part), f"{part} #{len(values) + 1}"
+            )
+            values[name] = part
+            return name
+
+        if isinstance(fields, Mapping):
+            fields = {
+                name: tuple(map(named, request)) if isinstance(request, tuple | list) else request
+                for name, request in fields.items()
+            }
+        return (self.derive(**values) if values else self)._node, fields
+
+    def _call(
+        self, fn: Function, operator: str, outputs: Sequence[str] | None, options: FunctionOptions
+    ) -> Call:
+        _check_options(options, operator)
+        names = None if outputs is None else field_names(outputs, "outputs", operator)
+        batch, schema = options.get("batch", False), options.get("schema")
+        function = UserFunction(fn, operator, batch, schema, names)
+        return Call(function, options.get("keeps_index", False), self._session.settings.debug)
+
+    def _optional_call(
         self,
-        plan: Callable[..., Any],
-        *,
-        passes_fields: bool = True,
-        changed_fields: Iterable[str] = (),
-        like: Node | None = None,
-    ) -> Self:
-        changed = frozenset(changed_fields)
-        return self._table(Operation(plan, (self._node,), like, int(passes_fields), changed))
+        fn: Function | None,
+        operator: str,
+        outputs: Sequence[str] | None,
+        options: FunctionOptions,
+    ) -> Call | None:
+        if operator == "join" and isinstance(fn, str | list):
+            raise UsageError(f"join: the second argument is a function. Give the key as on={fn!r}.")
+        if fn is not None:
+            return self._call(fn, operator, outputs, options)
+        _check_options(options, operator)
+        if given := [name for name, value in {"outputs": outputs, **options}.items() if value]:
+            raise UsageError(
+                f"{operator}: {given[0]}= is an option of a function, and there is none."
+            )
+        return None
 
-    def _called(
-        self, call: Call | None, plan: Callable[..., Any], *others: Node
-    ) -> Self | tuple[Self, ...]:
-        operation = Operation(plan, (self._node, *others), passed_inputs=int(call is None))
-        if call is None or call.function.outputs is None:
-            return self._table(operation)
-        return tuple(self._table(Output(operation, n)) for n in range(len(call.function.outputs)))
-
-    def _node_of(self, other: object, operator: str) -> Node:
+    def _node_of(self, other: object, operator: str) -> Lazy:
         return node_of(other, self._session, operator)
 
 
-def node_of(table: object, session: Session, operator: str) -> Node:
+def node_of(table: object, session: Session, operator: str) -> Lazy:
     if not isinstance(table, TableBuilders):
         hint = " Await it first." if hasattr(table, "__await__") else ""
         if hasattr(table, "__arrow_c_stream__"):
@@ -298,26 +341,17 @@ def node_of(table: object, session: Session, operator: str) -> Node:
     return table._node
 
 
-def _call(
-    fn: Function, operator: str, outputs: Sequence[str] | None, options: FunctionOptions
-) -> Call:
-    _check_options(options, operator)
-    names = None if outputs is None else field_names(outputs, "outputs", operator)
-    function = UserFunction(fn, operator, options.get("batch", False), options.get("schema"), names)
-    return Call(function, options.get("keeps_index", False))
-
-
-def _optional_call(
-    fn: Function | None, operator: str, outputs: Sequence[str] | None, options: FunctionOptions
-) -> Call | None:
-    if operator == "join" and isinstance(fn, str | list):
-        raise UsageError(f"join: the second argument is a function. Give the key as on={fn!r}.")
-    if fn is not None:
-        return _call(fn, operator, outputs, options)
-    _check_options(options, operator)
-    if given := [name for name, value in {"outputs": outputs, **options}.items() if value]:
-        raise UsageError(f"{operator}: {given[0]}= is an option of a function, and there is none.")
-    return None
+def _outputs(
+    call: Call, verb: Verb, inputs: tuple[Lazy, ...], reorders: bool = False
+) -> tuple[Lazy, ...]:
+    """The step that calls a function, and then one for each of its outputs."""
+    calling = Step(replace(verb, open_inputs=0), inputs)
+    numbers = range(len(call.function.outputs or "1"))
+    outputs = tuple(Step(Verb(calls.output, (number,)), (calling,)) for number in numbers)
+    if not call.keeps_index:
+        return outputs
+    keeping = Verb(calls.keep_index, (call.function.operator, reorders))
+    return tuple(Step(keeping, (output,)) for output in outputs)
 
 
 def _check_options(options: FunctionOptions, operator: str) -> None:
@@ -327,9 +361,7 @@ def _check_options(options: FunctionOptions, operator: str) -> None:
         arguments.flag(options.get(name, False), name, operator)
 
 
-def _keys_and_order(
-    by: object, order_by: object, operator: str
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _keys_and_order(by: object, order_by: object, operator: str) -> tuple[Names, Names]:
     return (
         optional_field_names(by, "by", operator),
         optional_field_names(order_by, "order_by", operator),

@@ -1,13 +1,14 @@
 """How a table shows itself at a prompt and in a notebook."""
 
 import html
+import warnings
 
 from gridbatch.client.builders import TableBuilders
-from gridbatch.client.preparing import result_fields
-from gridbatch.client.running import temporary_lease
+from gridbatch.client.running import planned_schema
 from gridbatch.client.table_actions import describe
 from gridbatch.model.errors import GridBatchError
-from gridbatch.plan.nodes import Stored
+from gridbatch.model.warnings import GridBatchWarning
+from gridbatch.plan.steps import Stored
 
 
 class ShownTable(TableBuilders):
@@ -19,6 +20,14 @@ class ShownTable(TableBuilders):
             return f"<gridbatch table {table!r}>"
         name = "cached" if table.name is None else repr(table.name)
         return f"<gridbatch table {name}, {table.num_records:,} records>"
+
+    def __bool__(self) -> bool:
+        warnings.warn(
+            "A table is always true, even one with no records. Test its count() instead.",
+            GridBatchWarning,
+            stacklevel=2,
+        )
+        return True
 
     def _repr_html_(self) -> str:
         try:
@@ -38,6 +47,8 @@ class ShownTable(TableBuilders):
             records = f"{table.num_records:,} record{'' if table.num_records == 1 else 's'}"
             caption = f"{table.name or 'Cached table'}: {records}{index}"
             return caption, {field.name: str(field.type) for field in table.schema}
-        async with temporary_lease(self._session) as lease_id:
-            names = await result_fields(self._session, self._node, lease_id)
-        return "Not yet computed: types are settled when a job runs.", dict.fromkeys(names, "")
+        schema, is_settled = await planned_schema(self._session, self._node)
+        if is_settled:
+            return "Not yet computed.", {field.name: str(field.type) for field in schema}
+        caption = "Not yet computed: types are settled when a job runs."
+        return caption, dict.fromkeys(schema.names, "")

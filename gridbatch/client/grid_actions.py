@@ -20,7 +20,7 @@ from gridbatch.formats.memory import spool_arrow, spool_records
 from gridbatch.model.errors import ConflictError, TableNotFoundError, UsageError
 from gridbatch.model.reports import JobReport
 from gridbatch.model.tables import TableVersion
-from gridbatch.plan.nodes import Files, Node, Spooled, Stored
+from gridbatch.plan.steps import Files, Lazy, Spooled, Stored
 from gridbatch.storage.names import check_table_name
 
 AnyTable = TypeVar("AnyTable", bound=TableBuilders)
@@ -121,7 +121,7 @@ class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
         work = await saving.plan_saves(session, tables, mode, commit_id, replicas)
         with ProgressDisplay(session.settings.shows_progress) as progress:
             is_detached = session.settings.address is not None
-            graph, _ = await submit_work(session, work, progress, is_detached=is_detached)
+            graph = await submit_work(session, work, progress, is_detached=is_detached)
         return self._job_class(self, graph.id, tables)
 
     @action
@@ -174,7 +174,7 @@ class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
         """Return the cluster's nodes and their load."""
         return await self._session.master.status()
 
-    def _table(self, node: Node) -> AnyTable:
+    def _table(self, node: Lazy) -> AnyTable:
         return self._table_class(self._session, node)
 
 

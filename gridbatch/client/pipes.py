@@ -7,7 +7,7 @@ from gridbatch.client.session import Session
 from gridbatch.formats.opening import listed_paths
 from gridbatch.formats.paths.files import InputFile, find_files, is_pipe
 from gridbatch.formats.paths.locations import STANDARD_STREAM
-from gridbatch.plan.nodes import Files
+from gridbatch.plan.steps import Files
 
 _copies: weakref.WeakKeyDictionary[Session | Files, dict[str, InputFile]]
 _copies = weakref.WeakKeyDictionary()

@@ -13,14 +13,17 @@ from gridbatch.client.progress import ProgressDisplay
 from gridbatch.client.session import Session
 from gridbatch.client.uploading import upload_inputs
 from gridbatch.cluster.views import JobOutcome
-from gridbatch.execution.ports import open_block
+from gridbatch.columns.blocks import decode_block
 from gridbatch.model.errors import GridBatchError, JobCancelledError
-from gridbatch.model.graph import JobGraph
+from gridbatch.model.graph import LAST_STAGE, JobGraph
 from gridbatch.model.ids import new_id
 from gridbatch.model.reports import JobState
 from gridbatch.model.warnings import pass_on
-from gridbatch.plan import results
+from gridbatch.plan.binding import bind
 from gridbatch.plan.explain import explain
+from gridbatch.plan.rounds import plan_round, sketch
+from gridbatch.plan.rules import RULES
+from gridbatch.plan.steps import Lazy
 from gridbatch.udf.shipping.packing import forget, pack
 
 # A cluster that cannot be told within this time notices by itself that the client has gone.
@@ -31,27 +34,25 @@ _CLEAN_UP_SECONDS = 10
 class Finished:
     graph: JobGraph
     outcome: JobOutcome
-    query_stage: int | None
 
 
 async def submit(
     session: Session, work: Work, progress: ProgressDisplay, *, is_detached: bool
-) -> tuple[JobGraph, int | None]:
-    """Return the job's graph and the position of its query's last stage, once it is durable."""
+) -> JobGraph:
+    """Return the job's graph, once it is durable."""
     lease = await session.dfs.open_lease(new_id())
     try:
         prepared = await prepare(session, work, lease.id)
-        stages = prepared.plan.graph_stages(
+        await upload_inputs(session, prepared, RULES, lease.id, progress.show_steps)
+        stages = plan_round(prepared.recipe(), RULES).graph_stages(
             lambda program: pack(program, by_reference=session.settings.debug)
         )
         graph = JobGraph(
             id=lease.id,
             description=work.description,
-            tables=await upload_inputs(
-                session, prepared.plan.tables, lease.id, progress.show_steps
-            ),
+            tables=tuple(prepared.inputs.tables),
             stages=stages,
-            result_stage=prepared.query_stage if work.end_query is results.deliver else None,
+            result_stage=LAST_STAGE if work.has_result else None,
             commit_id=work.commit_id,
             client_lease=session.lease_id if work.holds_saved else None,
             is_detached=is_detached,
@@ -67,7 +68,7 @@ async def submit(
         raise
     finally:
         await lease.detach()  # The master renews it from here on, and releases it.
-    return graph, prepared.query_stage
+    return graph
 
 
 async def wait_for(session: Session, job_id: str, progress: ProgressDisplay) -> JobOutcome:
@@ -87,7 +88,7 @@ async def running(session: Session, work: Work) -> AsyncIterator[Finished]:
     """Run a job to its end, and keep its result until the block is left."""
     with contextlib.ExitStack() as packed:
         with ProgressDisplay(session.settings.shows_progress) as progress:
-            graph, query_stage = await submit(session, work, progress, is_detached=False)
+            graph = await submit(session, work, progress, is_detached=False)
             if session.settings.debug:
                 for stage in graph.stages:
                     packed.callback(forget, stage.program)
@@ -97,7 +98,7 @@ async def running(session: Session, work: Work) -> AsyncIterator[Finished]:
                 await clean_up(session.master.cancel(graph.id))
                 raise
         try:
-            yield Finished(graph, outcome, query_stage)
+            yield Finished(graph, outcome)
         finally:
             if graph.result_stage is not None:
                 await clean_up(session.master.release(graph.id))
@@ -117,12 +118,22 @@ async def result_batches(
         contextlib.aclosing(session.master.read_result(finished.graph.id)) as blocks,
     ):
         async for chunk, block in blocks:
-            yield chunk, open_block(block)[0]
+            yield chunk, decode_block(block)
 
 
 async def describe_plan(session: Session, work: Work) -> str:
     async with temporary_lease(session) as lease_id:
-        return explain((await prepare(session, work, lease_id)).plan)
+        return explain(sketch((await prepare(session, work, lease_id)).recipe(), RULES))
+
+
+async def planned_schema(session: Session, table: Lazy) -> tuple[pa.Schema, bool]:
+    """Return what is known of a table's schema without a job, and whether that is all of it."""
+    async with temporary_lease(session) as lease_id:
+        recipe = (await prepare(session, Work("schema", query=table), lease_id)).recipe()
+    binding = bind(recipe, sketches=True)
+    (result,) = recipe.entries[recipe.ends[-1]].inputs
+    schema = binding.nodes[result].schema if result in binding.nodes else pa.schema([])
+    return schema, result not in binding.waiting
 
 
 @contextlib.asynccontextmanager

@@ -12,14 +12,20 @@ from gridbatch.client import saving
 from gridbatch.client.action import action, action_giving_self
 from gridbatch.client.background import in_thread
 from gridbatch.client.builders import TableBuilders
-from gridbatch.client.preparing import Save, Work
-from gridbatch.client.running import describe_plan, result_batches, run, temporary_lease
+from gridbatch.client.preparing import COUNT, DELIVER_CHUNKS, Save, Work
+from gridbatch.client.running import (
+    describe_plan,
+    planned_schema,
+    result_batches,
+    run,
+    temporary_lease,
+)
 from gridbatch.execution.task import load_schema
 from gridbatch.formats.export.exporting import check_export, open_export
 from gridbatch.model.errors import UsageError
+from gridbatch.model.graph import LAST_STAGE
 from gridbatch.model.tables import TableVersion
-from gridbatch.plan import results
-from gridbatch.plan.nodes import Stored
+from gridbatch.plan.steps import Stored
 from gridbatch.udf.records import Record, to_records
 
 
@@ -80,11 +86,14 @@ class TableActions(TableBuilders):
     @action
     async def count(self) -> int:
         """Run the job, and return its number of records."""
-        finished = await run(
-            self._session, Work("count", query=self._node, end_query=results.count)
-        )
-        assert finished.query_stage is not None
-        return finished.outcome.report.stages[finished.query_stage].records
+        finished = await run(self._session, Work("count", query=self._node, end_query=COUNT))
+        return finished.outcome.report.stages[LAST_STAGE].records
+
+    @action
+    async def schema(self) -> pa.Schema:
+        """Return the fields and their types. A job runs only if the types depend on values."""
+        schema, is_settled = await planned_schema(self._session, self._node)
+        return schema if is_settled else (await _all_batches(self.limit(0), "schema"))[0].schema
 
     @action
     async def first(self) -> Record | None:
@@ -123,7 +132,7 @@ class TableActions(TableBuilders):
     ) -> None:
         """Export to one file if the path has a known ending, and otherwise to a new folder."""
         await in_thread(check_export, path, format, **options)
-        work = Work(f"write {os.fspath(path)}", query=self._node)
+        work = Work(f"write {os.fspath(path)}", query=self._node, end_query=DELIVER_CHUNKS)
         export, current_chunk = None, None
         try:
             async with contextlib.aclosing(result_batches(self._session, work)) as result:

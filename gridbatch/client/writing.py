@@ -22,8 +22,9 @@ from gridbatch.formats.memory import arrow_batches
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import SaveMode
 from gridbatch.model.units import MIB
-from gridbatch.plan.nodes import Stored
-from gridbatch.plan.results import check_appendable, fit_to_table
+from gridbatch.plan.physical.records import fit_to_table
+from gridbatch.plan.steps import Stored
+from gridbatch.plan.verbs.saving import check_appendable
 from gridbatch.storage.names import check_table_name
 from gridbatch.storage.upload import PlainWriter
 from gridbatch.udf.results.building import batches_from_dicts

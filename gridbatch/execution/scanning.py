@@ -3,8 +3,6 @@
 import itertools
 from collections.abc import Collection, Sequence
 
-import pyarrow as pa
-
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Fields, Task, kept_fields, load_schema, project, subschema
 from gridbatch.expr.bound import Bound
@@ -36,7 +34,6 @@ def read_chunk(
     """
     schema = load_schema(task.context.table_schema(table_input))
     files = task.context.segments(table_input)
-    task.accepts_any_field |= not files and has_no_types(schema)
     test = None if condition is None else RangeTest(condition)
     if test is not None:
         files = [file for file in files if test.may_hold(segment_ranges(file))]
@@ -57,10 +54,6 @@ def read_chunk(
         for file in files
     ]
     return project(merge(streams, order, workspace), names)
-
-
-def has_no_types(schema: pa.Schema) -> bool:
-    return all(pa.types.is_null(field.type) for field in schema)
 
 
 def _batch_bytes(task: Task, num_fields: int) -> int:

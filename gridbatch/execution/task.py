@@ -1,6 +1,7 @@
 """A running task, and the program that a stage gives to its executors."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -8,11 +9,10 @@ import pyarrow as pa
 from gridbatch.columns.batching import empty_batch
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.execution.whole_records import show_whole_records
-from gridbatch.model.errors import JobError, SchemaError, unknown_field
+from gridbatch.model.errors import JobError
 from gridbatch.model.task import TaskContext
 from gridbatch.model.units import KIB, MIB
 
-CLASH_SUFFIX = "_right"
 MAX_BATCH_BYTES = 8 * MIB
 _MIN_BATCH_BYTES = 64 * KIB
 # The rest of a slot's memory is for the batches on their way between operators.
@@ -22,14 +22,20 @@ Fields = frozenset[str] | None
 """Some fields by name, or None for all."""
 
 
+class Slot:
+    """Stands for an input in steps, which are planned before a stage numbers its inputs."""
+
+
 class Task:
-    def __init__(self, context: TaskContext, memory_holders: int = 1) -> None:
+    def __init__(
+        self,
+        context: TaskContext,
+        positions: Mapping[Slot, int] | None = None,
+        memory_holders: int = 1,
+    ) -> None:
         self.context = context
         self.index = context.task_index
-        self.accepts_any_field = False
-        """An input was empty and of unknown schema, so no field name can be called wrong."""
-        self.unsuffixed_fields: set[str] = set()
-        """A join's right fields that kept their names, as that input's names were unknown."""
+        self._positions = positions or {}
         self.whole_inputs: list[Callable[[], Stream]] = []
         """Each reads an input again with all its fields, to show what a function failed on."""
         batch_bytes = min(MAX_BATCH_BYTES, max(_MIN_BATCH_BYTES, context.memory_bytes // 96))
@@ -41,38 +47,15 @@ class Task:
             job_state=context.job_state,
         )
 
-    def require(self, stream: Stream, fields: Iterable[str], operator: str) -> Stream:
-        """Check the names that could not be checked while planning."""
-        schema = stream.schema
-        missing = [name for name in dict.fromkeys(fields) if name not in schema.names]
-        if not missing:
-            return stream
-        if not self.accepts_any_field:
-            raise unknown_field(missing[0], schema.names, operator)
-        batches = self.lacking(stream, missing, operator)
-        schema = pa.schema([*schema, *(pa.field(name, pa.null()) for name in missing)])
-        return Stream(
-            schema,
-            (
-                pa.record_batch([*batch.columns, *[pa.nulls(len(batch))] * len(missing)], schema)
-                for batch in batches
-            ),
-        )
+    def position(self, slot: Slot) -> int:
+        """Among the stage's tables, or among the earlier stages that it reads."""
+        return self._positions[slot]
 
-    def lacking(
-        self, stream: Stream, missing: Iterable[str], operator: str
-    ) -> Iterator[pa.RecordBatch]:
-        """Give the batches, unless a missing field's values are there under another name."""
-        suffixed = {name + CLASH_SUFFIX for name in self.unsuffixed_fields}
-        misnamed = min(suffixed.intersection(missing), default=None)
-        for batch in stream.batches:
-            if misnamed and len(batch):
-                raise SchemaError(
-                    f"{operator}: there is no field {misnamed!r}, because the left side of a join"
-                    " has no records to show which names clash. Name that side's fields with"
-                    " select() or schema=."
-                )
-            yield batch
+    def numbered(self, index: int) -> "Task":
+        """The same task, to steps that number their chunks otherwise."""
+        twin = copy.copy(self)
+        twin.index = index
+        return twin
 
 
 Step = Callable[[Task], Stream]
@@ -84,10 +67,11 @@ Sink = Callable[[Task], None]
 @dataclass(frozen=True)
 class Program:
     sink: Sink
+    positions: Mapping[Slot, int]
     memory_holders: int
 
     def run(self, context: TaskContext) -> None:
-        task = Task(context, self.memory_holders)
+        task = Task(context, self.positions, self.memory_holders)
         try:
             self.sink(task)
         except JobError as error:
@@ -96,13 +80,9 @@ class Program:
 
 
 def kept_fields(schema: pa.Schema, wanted: Fields) -> list[str]:
-    """Choose the fields to carry on with.
-
-    If a name is unknown they all stay, so that the error to come can list them. If none is
-    wanted the narrowest stays, since operators need a column to count by.
-    """
+    """If none is wanted the narrowest stays, since operators need a column to count by."""
     names: list[str] = schema.names
-    if wanted is None or not wanted.issubset(names) or not names:
+    if wanted is None or not names:
         return names
     return [name for name in names if name in wanted] or [min(schema, key=_bit_width).name]
 

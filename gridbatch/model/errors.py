@@ -16,6 +16,8 @@ class UsageError(GridBatchError):
 class SchemaError(GridBatchError):
     """A field is unknown, or its type or value does not fit."""
 
+    missing_field: str | None = None
+
 
 class InputError(GridBatchError):
     """An input is missing, unreadable or malformed."""
@@ -105,7 +107,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def unknown_field(name: str, known: Iterable[str], operator: str) -> SchemaError:
     fields = list(known)
-    return SchemaError(
+    error = SchemaError(
         f"{operator}: there is no field {name!r}.{did_you_mean(name, fields)}"
         f" The fields are: {', '.join(map(repr, fields)) or 'none'}."
     )
+    error.missing_field = name
+    return error

@@ -6,6 +6,7 @@ from gridbatch.model.tables import TableVersion, Target
 from gridbatch.model.version import PYTHON_VERSION, VERSION
 
 GRAPH_FORMAT_VERSION = 2
+LAST_STAGE = -1
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,9 @@ class JobGraph:
     description: str
     tables: tuple[TableVersion, ...]
     stages: tuple[Stage, ...]
-    """Each reads only from those before it."""
+    """Each reads only from those before it. When all have run, the last may add more."""
     result_stage: int | None = None
-    """Part 0 of this stage's output is kept until the client has read it."""
+    """Part 0 of this stage's output is kept until the client has read it. May be `LAST_STAGE`."""
     commit_id: str | None = None
     client_lease: str | None = None
     """Comes to hold the saved tables."""

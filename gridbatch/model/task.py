@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from gridbatch.model.graph import Stage
 from gridbatch.model.tables import Layout, Role, Segment
 from gridbatch.model.warnings import Notice
 
@@ -18,6 +19,8 @@ class TaskCounters:
     made_copies: bool = False
     """A partition function sent a record to several chunks."""
     warnings: tuple[Notice, ...] = ()
+    later_stages: tuple[Stage, ...] = ()
+    """What the job is to do next, from the task that settled the types for planning it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class TaskContext(Protocol):
     """A task's inputs and outputs. All are local files: the worker does the networking."""
 
     task_index: int
+    program: bytes
+    """The stage's own, still packed."""
     memory_bytes: int
     """This slot's share of the worker's memory."""
     batch_bytes: int | None

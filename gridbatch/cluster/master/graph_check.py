@@ -3,7 +3,7 @@
 import re
 
 from gridbatch.model.errors import Failure, UsageError, VersionError
-from gridbatch.model.graph import GRAPH_FORMAT_VERSION, JobGraph, Stage
+from gridbatch.model.graph import GRAPH_FORMAT_VERSION, LAST_STAGE, JobGraph, Stage
 from gridbatch.model.version import VERSION
 
 
@@ -21,7 +21,9 @@ def check_graph(graph: JobGraph) -> None:
             raise UsageError(f"Stage {index} ({stage.name}) reads an input that does not exist.")
     result = graph.result_stage
     if result is not None and not (
-        result in range(len(graph.stages)) and graph.stages[result].num_parts == 1
+        graph.stages
+        and result in range(LAST_STAGE, len(graph.stages))
+        and graph.stages[result].num_parts == 1
     ):
         raise UsageError(f"The result stage, {result}, must exist and have one part.")
 

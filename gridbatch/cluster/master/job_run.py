@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from gridbatch.cluster.master.coordinator import Coordinator
+from gridbatch.cluster.master.graph_check import check_graph
 from gridbatch.cluster.master.job_store import JobStore
 from gridbatch.cluster.orders import Printed
 from gridbatch.cluster.protocol import PRINTED_CHARACTERS_PER_JOB
@@ -196,8 +197,7 @@ class JobRun:
             self._job = job = self._scheduler.submit(
                 graph, await self._placements(), time.monotonic(), is_background=self.is_background
             )
-            self._services.coordinator.decide_soon()
-            await self.until(lambda: job.is_complete or self._failure)
+            await self._run_stages(job)
         if committed is not None:
             return committed
         if self._failure is not None:
@@ -205,6 +205,16 @@ class JobRun:
         if graph.result_stage is None:
             self._stop_tasks()
         return await self._commit(job)
+
+    async def _run_stages(self, job: Job) -> None:
+        while True:
+            self._services.coordinator.decide_soon()
+            await self.until(lambda: job.is_complete or self._failure)
+            if self._failure or not (later := summary.later_stages(job)):
+                return
+            self.graph = dataclasses.replace(self.graph, stages=self.graph.stages + later)
+            check_graph(self.graph)
+            self._scheduler.grow(self.graph, await self._placements())
 
     async def _commit(self, job: Job) -> tuple[TableVersion, ...]:
         graph = self.graph

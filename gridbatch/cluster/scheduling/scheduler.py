@@ -83,6 +83,11 @@ class Scheduler:
         self.jobs[graph.id] = self._dispatcher.jobs[graph.id] = job
         return job
 
+    def grow(self, graph: JobGraph, placements: Placements) -> None:
+        """Go on with a complete job, whose graph has gained stages."""
+        job = self._dispatcher.jobs[graph.id] = self.jobs[graph.id]
+        job.grow(graph, placements)
+
     def end_job(self, job_id: str, now: float) -> None:
         """Stop whatever it has running, and have its outputs deleted."""
         job = self.jobs.pop(job_id, None)

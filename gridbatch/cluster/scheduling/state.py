@@ -153,18 +153,13 @@ class Job:
     def __init__(
         self, graph: JobGraph, placements: Placements, is_background: bool, now: float
     ) -> None:
-        self.graph = graph
-        self.placements = placements
         self.is_background = is_background
         self.submitted_at = now
         self.stages: list[StageState] = []
-        for index, plan in enumerate(graph.stages):
-            self.stages.append(StageState(self, index, plan))
-        self.num_wanted = sum(plan.num_tasks for plan in graph.stages)
+        self.num_wanted = 0
+        self.grow(graph, placements)
         self.num_running = 0
         self.last_attempt = 0
-        self.needs_replan = True
-        self.is_complete = False
         self.result_from = 0
         """The first result task that the client has yet to read."""
         self.has_remote_readers: bool | None = None
@@ -175,6 +170,16 @@ class Job:
         self.slow_workers: set[str] = set()
         self.retries = 0
         self.backup_tasks = 0
+
+    def grow(self, graph: JobGraph, placements: Placements) -> None:
+        """Take on the graph's stages past those that it has."""
+        self.graph = graph
+        self.placements = placements
+        for plan in graph.stages[len(self.stages) :]:
+            self.stages.append(StageState(self, len(self.stages), plan))
+            self.num_wanted += plan.num_tasks
+        self.needs_replan = True
+        self.is_complete = False
 
     def tasks(self) -> Iterator[Task]:
         return (task for stage in self.stages for task in stage.tasks)

@@ -7,6 +7,7 @@ from gridbatch.cluster.orders import TaskDone
 from gridbatch.cluster.scheduling.state import Accepted, Job, StageState, Task
 from gridbatch.cluster.views import AttemptReport, ResultPiece
 from gridbatch.model.errors import JobError
+from gridbatch.model.graph import Stage
 from gridbatch.model.reports import JobReport, StageReport
 from gridbatch.model.tables import Chunk, SaveMode, TableChange, Target
 from gridbatch.model.warnings import Notices
@@ -49,6 +50,11 @@ def attempt_reports(job: Job, origin: float) -> tuple[AttemptReport, ...]:
         )
         for attempt in islice(job.attempts.values(), skipped, None)
     )
+
+
+def later_stages(job: Job) -> tuple[Stage, ...]:
+    done = [each for stage in job.stages[-1:] for each in _done(stage)]
+    return done[0].counters.later_stages if done else ()
 
 
 def table_changes(job: Job) -> tuple[TableChange, ...]:

@@ -12,11 +12,11 @@ from gridbatch.cluster.machine import peak_memory_bytes
 from gridbatch.cluster.orders import Cause, StageSpec, TaskFailed
 from gridbatch.cluster.worker.executor_messages import TaskReply, TaskRequest
 from gridbatch.execution.output_file import DamagedOutputError, OutputWriter, PartReader
+from gridbatch.execution.storing import Compaction
 from gridbatch.model.errors import Failure, GridBatchError, JobError, StorageError
 from gridbatch.model.tables import Layout
 from gridbatch.model.task import SegmentFile, TaskCounters, TaskProgram
 from gridbatch.model.warnings import Notices
-from gridbatch.plan.compaction import Compaction
 from gridbatch.storage.errors import DamagedSegmentError
 from gridbatch.udf.shipping.packing import activate, unpack
 
@@ -38,6 +38,7 @@ class _Context:
         self._spec = job.specs[request.stage]
         self._output = output
         self.task_index = request.task
+        self.program = self._spec.program
         self.memory_bytes = request.memory_bytes
         self.batch_bytes = self._spec.batch_bytes
         self.scratch_dir = Path(request.scratch_dir)

@@ -1,0 +1,161 @@
+"""Guesses at how large a table will be. They choose among plans, and never change a result."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+import pyarrow as pa
+
+from gridbatch.columns.ranges import ValueRange, points
+from gridbatch.expr.bound import Bound
+from gridbatch.plan.logical.calls import Producer
+from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
+from gridbatch.plan.logical.keyed import Aggregate, Distinct
+from gridbatch.plan.logical.node import Node
+from gridbatch.plan.logical.ordering import Limit, Sort
+from gridbatch.plan.logical.records import Filter, Project
+from gridbatch.plan.logical.sources import Read, Scan, Staged
+from gridbatch.plan.logical.traversal import derived
+
+_UNKNOWN_RECORDS = 1e9
+_VARIABLE_WIDTH_BYTES = 24
+_SHARE_OF_EQUALITY, _SHARE_OF_OTHERS = 0.1, 0.3
+_MAX_CONDITION_SIZE = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    records: float
+    values: Mapping[str, float] = field(default_factory=dict)
+    """How many values each field had in the table that it came from."""
+    ranges: Mapping[str, ValueRange] = field(default_factory=dict)
+
+    def num_values(self, names: Iterable[str]) -> float:
+        return max(1.0, math.prod(self.values.get(name, self.records) for name in names))
+
+
+_estimates: WeakKeyDictionary[Node, Estimate] = WeakKeyDictionary()
+
+
+def estimate(node: Node) -> Estimate:
+    return derived(node, _estimates, _estimate)
+
+
+def estimated_bytes(node: Node) -> float:
+    return estimate(node).records * _record_bytes(node.schema)
+
+
+def _estimate(node: Node, *inputs: Estimate) -> Estimate:
+    match node:
+        case Scan():
+            return _passing(_of_table(node), node.conditions)
+        case Read():
+            source = node.opened.source
+            return Estimate(source.num_bytes / _record_bytes(source.schema))
+        case Staged() if node.max_bytes is not None:
+            return Estimate(node.max_bytes / _record_bytes(node.schema))
+        case Staged() | Producer():
+            return Estimate(_UNKNOWN_RECORDS)
+        case Filter():
+            return _passing(inputs[0], node.conditions)
+        case Project():
+            return _of_columns(node, inputs[0])
+        case Aggregate() | Distinct():
+            return replace(
+                inputs[0], records=min(inputs[0].records, inputs[0].num_values(node.keys))
+            )
+        case Limit(num_records=limit) | Sort(limit=limit) if limit is not None:
+            return replace(inputs[0], records=min(inputs[0].records, limit))
+        case Join():
+            return _of_join(node, *inputs)
+    if len(inputs) == 1:
+        return inputs[0]
+    return Estimate(sum(each.records for each in inputs))
+
+
+def _of_table(node: Scan) -> Estimate:
+    records, ranges = node.table.version.num_records, node.table.ranges
+    values = {}
+    for name in frozenset(node.names).union(*(each.fields for each in node.conditions)):
+        kind, known = node.table.schema.field(name).type, ranges.get(name)
+        values[name] = float(records)
+        if pa.types.is_boolean(kind):
+            values[name] = 2.0
+        elif known and pa.types.is_integer(kind) and None not in known[:2]:
+            values[name] = min(records, known.high - known.low + 1)
+    return Estimate(records, values, ranges)
+
+
+def _of_columns(node: Project, source: Estimate) -> Estimate:
+    values = {name: source.num_values(value.fields) for name, value in node.columns}
+    passed = node.new_names.items()
+    ranges = {new: source.ranges[old] for old, new in passed if old in source.ranges}
+    return Estimate(source.records, values, ranges)
+
+
+def _of_join(node: Join, left: Estimate, right: Estimate) -> Estimate:
+    sides, how = (left, right), node.match.how
+    # A key of several fields has no more values than the largest table that they came from.
+    num_keys = max(
+        min(side.num_values(keys), max([side.records, *side.values.values(), 1.0]))
+        for side, keys in zip(sides, node.match.keys, strict=True)
+    )
+    records = left.records * right.records / num_keys
+    if node.where is not None:
+        records *= _SHARE_OF_OTHERS
+    if how == "semi":
+        records = min(records, left.records)
+    elif how == "anti":
+        records = left.records
+    for side in (LEFT, RIGHT):
+        if how in KEEPS_UNMATCHED[side]:
+            records = max(records, sides[side].records)
+    values = {name: sides[side].num_values([old]) for side, old, name in node.outputs}
+    return Estimate(records, values)
+
+
+def _passing(source: Estimate, conditions: Iterable[Bound]) -> Estimate:
+    share = math.prod(_share(condition, source) for condition in conditions)
+    return replace(source, records=source.records * share)
+
+
+def _share(condition: Bound, source: Estimate) -> float:
+    function = condition.function
+    if function in ("&", "|", "~") and condition.size <= _MAX_CONDITION_SIZE:
+        shares = [_share(operand, source) for operand in condition.operands]
+        if function == "~":
+            return 1 - shares[0]
+        return math.prod(shares) if function == "&" else min(1.0, sum(shares))
+    if function in ("is_not_null", "!="):
+        return 1 - _SHARE_OF_EQUALITY
+    if function == "==":
+        name = next((each.field_name for each in condition.operands if each.field_name), None)
+        known = source.ranges.get(name or "")
+        is_counted = name is not None and known is not None and isinstance(known.low, int)
+        return 1 / source.num_values([name or ""]) if is_counted else _SHARE_OF_EQUALITY
+    if function in ("<", "<=", ">", ">="):
+        return _share_of_range(condition, source)
+    return _SHARE_OF_OTHERS
+
+
+def _share_of_range(comparison: Bound, source: Estimate) -> float:
+    subject, bound = comparison.operands
+    known = source.ranges.get(subject.field_name or "")
+    if known is None or bound.constant is None or bound.type != subject.type:
+        return _SHARE_OF_OTHERS
+    low, high, (point,) = known.low, known.high, points(bound.detail)
+    if any(each is None or isinstance(each, bytes) for each in (low, high, point)) or low == high:
+        return _SHARE_OF_OTHERS
+    below = min(1.0, max(0.0, (float(point) - float(low)) / (float(high) - float(low))))
+    return below if comparison.function in ("<", "<=") else 1 - below
+
+
+def _record_bytes(schema: pa.Schema) -> float:
+    def width_bytes(kind: pa.DataType) -> float:
+        try:
+            return float(kind.bit_width / 8)
+        except ValueError:
+            return _VARIABLE_WIDTH_BYTES
+
+    return max(1.0, sum(map(width_bytes, schema.types)))

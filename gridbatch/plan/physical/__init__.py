@@ -1,0 +1,1 @@
+"""How a job computes it: which steps share a task, and where records move between stages."""

@@ -1,0 +1,158 @@
+"""The ways to end a stage and start the next: in place, gathered, broadcast or shuffled."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from gridbatch.columns.stream import Stream
+from gridbatch.execution import ports
+from gridbatch.execution.task import Slot, Task
+from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
+from gridbatch.model.units import MIB
+from gridbatch.ops.distribute import Router, function_router, hash_router
+from gridbatch.ops.sort.external import sort
+from gridbatch.plan.arrangement import Arrangement, Names, listed, without_repeats
+from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.stages import Draft, Port
+from gridbatch.udf.function import guarded
+from gridbatch.udf.shipping.packing import unpack
+
+# Steps call each other, and are pickled inside each other, so Python's stack limits a stage.
+_MAX_DEPTH = 40
+_BYTES_PER_TASK = 4 * MIB
+
+
+def next_stage(flow: Flow, port: Port, **changes: Any) -> Flow:
+    """Start a stage that reads what `flow` left, and claim nothing about it."""
+    slot = Slot()
+    start = Flow(
+        partial(ports.receive, slot),
+        flow.num_chunks,
+        flow.default_chunks,
+        {slot: port},
+        max_bytes=flow.max_bytes,
+        is_rereadable=True,
+    )
+    return replace(start, **changes)
+
+
+def after_pause(flow: Flow, draft: Draft) -> Flow:
+    """The same chunks, read in a new stage on the nodes where they were left."""
+    return next_stage(
+        flow,
+        Port(draft, producers=tuple((chunk,) for chunk in range(flow.num_chunks))),
+        arrangement=flow.arrangement,
+        lies_with_table=flow.lies_with_table,
+        stays_local=flow.stays_local,
+        called_on=flow.called_on,
+    )
+
+
+def paused(flow: Flow) -> Flow:
+    return after_pause(flow, flow.draft(None, ports.keep, num_parts=1))
+
+
+def rereadable(flow: Flow) -> Flow:
+    """Make it safe to read twice, by running its steps once and keeping their output."""
+    return flow if flow.is_rereadable else paused(flow)
+
+
+def shallow(flow: Flow) -> Flow:
+    return flow if flow.depth < _MAX_DEPTH else paused(flow)
+
+
+def gather(flow: Flow, what: str, fan_in: int | None = None) -> Flow:
+    """Bring small results together, in order: all in one chunk, or `fan_in` chunks in each."""
+    fan_in = fan_in or flow.num_chunks
+    chunks = range(flow.num_chunks)
+    producers = tuple(tuple(chunks[start : start + fan_in]) for start in chunks[::fan_in])
+    draft = flow.noting(f"hands on only {what}").draft(None, ports.send, num_parts=1)
+    port = Port(draft, producers=producers, is_bulk=False)
+    return next_stage(flow, port, num_chunks=len(producers))
+
+
+def share(flow: Flow) -> Flow:
+    """Let every task of a later stage read all of a small summary."""
+    return next_stage(flow, Port(flow.draft(None, ports.send, num_parts=1), is_bulk=False))
+
+
+def broadcast(flow: Flow, num_readers: int, reason: str) -> Flow:
+    """A flow that has all of these records in each chunk."""
+    movement = f"broadcast to each worker, because {reason}"
+    draft = flow.draft(None, ports.send_to_all, num_parts=1, movement=movement)
+    return next_stage(flow, Port(draft), num_chunks=num_readers)
+
+
+def shuffle(flow: Flow, num_chunks: int, make_router: ports.MakeRouter, movement: str) -> Flow:
+    """Route records to new chunks, where they keep their order in the table."""
+    draft = replace(flow, memory_holders=flow.memory_holders + 1).draft(
+        "shuffle",
+        ports.send_routed,
+        make_router,
+        num_chunks,
+        num_parts=num_chunks,
+        movement=f"shuffle {movement}",
+    )
+    return next_stage(flow, Port(draft, part_per_task=True), num_chunks=num_chunks)
+
+
+def chunks_for(num_bytes: float, most: int) -> int:
+    """How many chunks to make where nothing observes their number."""
+    return int(max(1, min(most, num_bytes / _BYTES_PER_TASK + 0.5)))
+
+
+def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
+    """Shuffle into a layout's chunks, and leave them unsorted."""
+    chunks = f"{layout.num_chunks} chunk{'s' * (layout.num_chunks != 1)}"
+    moved = shuffle(
+        flow,
+        layout.num_chunks,
+        partial(layout_router, layout, operator),
+        f"by {listed(layout.index) or 'key'} into {chunks}, because {reason}",
+    )
+    if layout.partitioner != DEFAULT_PARTITIONER:
+        # Whether the function makes copies is known only once it has run.
+        return replace(moved, arrangement=Arrangement(layout), max_bytes=None)
+    return replace(moved, arrangement=Arrangement(layout, layout.index))
+
+
+def partition(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
+    """Shuffle into a layout, and sort each chunk."""
+    return sort_chunks(route(flow, layout, operator, reason), layout.index + layout.order_by)
+
+
+def gather_keys(flow: Flow, keys: Names, order_by: Names, operator: str) -> Flow:
+    """Put each key's records side by side, moving them only if they may be in several chunks."""
+    known = flow.arrangement
+    if not known.gathers(keys):
+        layout = Layout(keys, without_repeats(keys, order_by)[len(keys) :], flow.default_chunks)
+        return partition(flow, layout, operator, f"{operator} needs each key in one chunk")
+    flow = flow.in_place(f"{operator}: each key is already in one chunk, so nothing moves")
+    return sort_chunks(flow, without_repeats(known.key_order(keys), order_by))
+
+
+def sort_chunks(flow: Flow, keys: Names) -> Flow:
+    if flow.arrangement.order[: len(keys)] == keys:
+        return flow
+    arrangement = flow.arrangement.sorted_by(keys)
+    return flow.then(
+        "sort chunk", sort_step, keys, None, holds_memory=True, arrangement=arrangement
+    )
+
+
+def sort_step(stream: Stream, keys: Names, descending: Sequence[bool] | None, task: Task) -> Stream:
+    return sort(stream, keys, task.workspace, descending)
+
+
+def layout_router(layout: Layout, operator: str, schema: pa.Schema, task: Task) -> Router:
+    if layout.partitioner == DEFAULT_PARTITIONER:
+        return hash_router(layout.index, layout.num_chunks)
+    state = task.workspace.job_state
+    if layout.partitioner not in state:
+        function = unpack(layout.partition_code, beside_job=True)
+        state[layout.partitioner] = guarded(function, f"{operator}'s partition", task.workspace)
+    counters = task.context.counters
+    return function_router(state[layout.partitioner], layout.index, layout.num_chunks, counters)

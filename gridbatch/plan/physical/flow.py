@@ -1,0 +1,119 @@
+"""A table in the middle of a job: how its chunks are made, and what is known about them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from gridbatch.execution.task import Step, Task
+from gridbatch.plan.arrangement import Arrangement, Names, without_repeats
+from gridbatch.plan.physical.stages import Draft, Inputs
+
+
+class Leeway(NamedTuple):
+    """What the reader of a flow can put up with, if that is faster."""
+
+    any_order: bool = False
+    cheaper_forms: bool = False
+    """Those of columns/encodings.py."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flow:
+    step: Step
+    """Gives chunk i to task i. It is sent to the executors, so it holds no node and no flow."""
+    num_chunks: int
+    default_chunks: int
+    reads: Inputs = field(default_factory=dict)
+    arrangement: Arrangement = Arrangement()
+    max_bytes: int | None = None
+    """A rough bound on its size. It decides how a join's result is ordered, so no rule moves it."""
+    is_rereadable: bool = False
+    """Reading it twice is cheap, and gives the same records."""
+    lies_with_table: bool = False
+    """Chunk i is made where a stored table's chunk i lies."""
+    stays_local: bool = False
+    operators: Names = ()
+    notes: Names = ()
+    depth: int = 0
+    """How many steps call each other within a task."""
+    memory_holders: int = 0
+    """How many of them share the task's memory."""
+    loosen: Callable[[Leeway], Step] | None = None
+    called_on: Arrangement = Arrangement()
+    """How the input of the function that made it was arranged."""
+
+    def then(
+        self,
+        operator: str | None,
+        function: Callable[..., Any],
+        *arguments: Any,
+        holds_memory: bool = False,
+        **claims: Any,
+    ) -> "Flow":
+        """Go on with `function(stream, *arguments, task)` in the same task.
+
+        The result has no index and no order, unless `claims` gives it an arrangement.
+        """
+        return replace(
+            self,
+            step=stepping(self.step, function, *arguments),
+            operators=(*self.operators, operator) if operator else self.operators,
+            depth=self.depth + 1,
+            memory_holders=self.memory_holders + holds_memory,
+            **{"arrangement": Arrangement(), "is_rereadable": False, "loosen": None, **claims},
+        )
+
+    def given(self, *, any_order: bool = False, cheaper_forms: bool = False) -> "Flow":
+        """The same records, for a reader that gives this leeway."""
+        step = self.step_given(Leeway(any_order, cheaper_forms))
+        arrangement = replace(self.arrangement, order=()) if any_order else self.arrangement
+        return replace(self, step=step, arrangement=arrangement, loosen=None)
+
+    def step_given(self, leeway: Leeway) -> Step:
+        return self.step if self.loosen is None else self.loosen(leeway)
+
+    def beside(self, other: "Flow") -> "Flow":
+        """Let the next step also call `other.step`."""
+        return replace(
+            self,
+            reads={**self.reads, **other.reads},
+            lies_with_table=self.lies_with_table or other.lies_with_table,
+            stays_local=self.stays_local or other.stays_local,
+            operators=self.operators + other.operators,
+            notes=without_repeats(self.notes, other.notes),
+            depth=max(self.depth, other.depth),
+            memory_holders=self.memory_holders + other.memory_holders,
+        )
+
+    def noting(self, note: str) -> "Flow":
+        return replace(self, notes=(*self.notes, note))
+
+    def in_place(self, note: str) -> "Flow":
+        """Record that an operator relies on where the records already are."""
+        return replace(self.noting(note), stays_local=self.lies_with_table)
+
+    def draft(
+        self, operator: str | None, sink: Callable[..., None], *arguments: Any, **details: Any
+    ) -> Draft:
+        """End the stage with `sink(stream, *arguments, task)`."""
+        layout = self.arrangement.layout
+        return Draft(
+            operators=(*self.operators, operator) if operator else self.operators,
+            num_tasks=self.num_chunks,
+            sink=stepping(self.step, sink, *arguments),
+            reads=self.reads,
+            memory_holders=self.memory_holders,
+            notes=self.notes,
+            stays_local=self.stays_local,
+            placement_chunks=layout.num_chunks if layout and not self.lies_with_table else None,
+            **details,
+        )
+
+
+def stepping(source: Step, function: Callable[..., Any], *arguments: Any) -> Callable[[Task], Any]:
+    return partial(_apply, source, function, arguments)
+
+
+def _apply(source: Step, function: Callable[..., Any], arguments: Any, task: Task) -> Any:
+    return function(source(task), *arguments, task)

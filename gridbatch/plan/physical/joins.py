@@ -1,0 +1,90 @@
+"""Join and Cartesian, with and without a function."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gridbatch.columns.stream import AlignedStream, Stream
+from gridbatch.execution.task import Fields, Step, Task, kept_fields
+from gridbatch.ops.join.matching import FILTERING_JOINS
+from gridbatch.ops.join.streams import join_pairs, join_records
+from gridbatch.plan.arrangement import Arrangement, Names
+from gridbatch.plan.estimates import estimated_bytes
+from gridbatch.plan.logical.calls import JoinCall
+from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
+from gridbatch.plan.logical.node import Observed
+from gridbatch.plan.physical.calls import call_on_aligned
+from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.meeting import Meeting, meet_in_any_order, meet_in_order
+
+
+def plan_join(node: Join, *sides: Flow) -> Flow:
+    match = node.match
+    if node.observes() is Observed.RECORDS:
+        meeting = meet_in_any_order(match, sides, list(map(estimated_bytes, node.inputs)))
+    else:
+        meeting = meet_in_order(match, sides)
+    join = partial(
+        join_records,
+        how=match.how,
+        fields=node.outputs,
+        small_side=meeting.held_side,
+        where=node.where,
+        where_fields=node.where_fields,
+        merges_keys=node.merges_keys,
+    )
+    return replace(
+        _pairing(meeting, "join" if match.keys[LEFT] else "cartesian", _records, join),
+        arrangement=_arrangement(node, meeting),
+        max_bytes=sides[LEFT].max_bytes if match.how in FILTERING_JOINS else None,
+    )
+
+
+def plan_join_call(node: JoinCall, *sides: Flow) -> Flow:
+    meeting = meet_in_order(node.match, sides, node.call.keeps_index)
+    pairs = _pairing(meeting, None, _pairs, node.match.how, node.arguments, meeting.held_side)
+    return call_on_aligned(node, pairs, meeting.arrangement)
+
+
+def _pairing(
+    meeting: Meeting, operator: str | None, function: Callable[..., Any], *arguments: Any
+) -> Flow:
+    left, right = meeting.sides
+    both = left.beside(right)
+    return both.then(operator, function, right.step, meeting.keys, *arguments, holds_memory=True)
+
+
+def _arrangement(node: Join, meeting: Meeting) -> Arrangement:
+    if node.match.how in KEEPS_UNMATCHED[RIGHT] and not node.merges_keys:
+        return Arrangement()  # The left key is null where the left record is missing.
+    new_names = {source: name for side, source, name in node.outputs if side == LEFT}
+    return meeting.arrangement.carried(new_names)
+
+
+def _records(
+    left: Stream, right: Step, keys: tuple[Names, Names], join: Callable[..., Stream], task: Task
+) -> Stream:
+    return join(left, right(task), *keys, ws=task.workspace)
+
+
+def _pairs(
+    left: Stream,
+    right_step: Step,
+    keys: tuple[Names, Names],
+    how: str,
+    fields: Sequence[Fields],
+    held_side: int | None,
+    task: Task,
+) -> AlignedStream:
+    right = right_step(task)
+    return join_pairs(
+        left,
+        right,
+        *keys,
+        how,
+        task.workspace,
+        left_fields=kept_fields(left.schema, fields[LEFT]),
+        right_fields=kept_fields(right.schema, fields[RIGHT]),
+        small_side=held_side,
+    )

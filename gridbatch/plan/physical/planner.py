@@ -1,0 +1,94 @@
+"""From logical nodes to flows, and at the plan's ends to stages."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from gridbatch.plan.logical import calls, joins, keyed, ordering, records, results, sources, unknown
+from gridbatch.plan.logical.node import Node
+from gridbatch.plan.logical.traversal import Roots, count_readers, derived, walk
+from gridbatch.plan.physical.aggregate import plan_aggregate
+from gridbatch.plan.physical.calls import (
+    plan_check_index,
+    plan_filter_call,
+    plan_group,
+    plan_map,
+    plan_pairs,
+    plan_reduce,
+)
+from gridbatch.plan.physical.exchange import rereadable, shallow
+from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.joins import plan_join, plan_join_call
+from gridbatch.plan.physical.ordering import plan_distribute, plan_limit, plan_rechunk, plan_sort
+from gridbatch.plan.physical.outputs import plan_output, plan_raw_read, plan_untyped
+from gridbatch.plan.physical.records import (
+    plan_conform,
+    plan_empty,
+    plan_filter,
+    plan_open,
+    plan_project,
+)
+from gridbatch.plan.physical.repeats import plan_distinct, plan_duplicates
+from gridbatch.plan.physical.results import plan_count, plan_deliver, plan_known_count, plan_save
+from gridbatch.plan.physical.sequences import plan_neighbor, plan_recurse
+from gridbatch.plan.physical.sources import plan_read, plan_scan, plan_staged
+from gridbatch.plan.physical.union import plan_union
+
+PLANNERS: dict[type[Node], Callable[..., Any]] = {
+    sources.Scan: plan_scan,
+    sources.Read: plan_read,
+    sources.Staged: plan_staged,
+    records.Project: plan_project,
+    records.Filter: plan_filter,
+    records.Conform: plan_conform,
+    ordering.Distribute: plan_distribute,
+    ordering.Sort: plan_sort,
+    ordering.Limit: plan_limit,
+    ordering.Rechunk: plan_rechunk,
+    ordering.Union: plan_union,
+    keyed.Aggregate: plan_aggregate,
+    keyed.Duplicates: plan_duplicates,
+    keyed.Distinct: plan_distinct,
+    joins.Join: plan_join,
+    calls.RawRead: plan_raw_read,
+    calls.MapCall: plan_map,
+    calls.FilterCall: plan_filter_call,
+    calls.GroupCall: plan_group,
+    calls.PairsCall: plan_pairs,
+    calls.ReduceCall: plan_reduce,
+    calls.NeighborCall: plan_neighbor,
+    calls.RecurseCall: plan_recurse,
+    calls.JoinCall: plan_join_call,
+    calls.Output: plan_output,
+    calls.CheckIndex: plan_check_index,
+    unknown.Untyped: plan_untyped,
+    unknown.Open: plan_open,
+    unknown.Empty: plan_empty,
+    results.Count: plan_count,
+    results.KnownCount: plan_known_count,
+    results.Deliver: plan_deliver,
+    results.Save: plan_save,
+}
+"""Each takes a node and its inputs' flows. It gives a flow or, for an end, a draft."""
+
+_flows: WeakKeyDictionary[Node, Flow] = WeakKeyDictionary()
+
+
+def translate(roots: Roots) -> list[Any]:
+    """Return each root's flow or draft. A node with several readers runs once."""
+    readers = count_readers(roots)
+    made: dict[Node, Any] = {}
+    for node in walk(roots):
+        flow = _planned(node, *(made[source] for source in node.inputs))
+        made[node] = rereadable(flow) if readers[node] > 1 else flow
+    return [made[root] for root in roots]
+
+
+def flow_of(node: Node) -> Flow:
+    """How a node would be planned on its own, to learn how its records lie."""
+    return derived(node, _flows, _planned)
+
+
+def _planned(node: Node, *inputs: Flow) -> Any:
+    flow = PLANNERS[type(node)](node, *inputs)
+    return shallow(flow) if isinstance(flow, Flow) else flow

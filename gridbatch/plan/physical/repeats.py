@@ -1,0 +1,94 @@
+"""Duplicates and distinct."""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Step, Task
+from gridbatch.model.tables import Layout
+from gridbatch.model.units import MIB
+from gridbatch.ops.distribute import Router
+from gridbatch.ops.duplicates import fingerprints, sorted_keys
+from gridbatch.plan.arrangement import Names, listed, without_repeats
+from gridbatch.plan.logical.keyed import Distinct, Duplicates
+from gridbatch.plan.physical.exchange import (
+    gather_keys,
+    partition,
+    rereadable,
+    shuffle,
+    sort_chunks,
+)
+from gridbatch.plan.physical.flow import Flow
+
+# Below this, two more stages cost more than moving every record.
+_MIN_FINGERPRINTED_BYTES = 16 * MIB
+
+
+def plan_duplicates(node: Duplicates, flow: Flow) -> Flow:
+    is_small = flow.max_bytes is not None and flow.max_bytes < _MIN_FINGERPRINTED_BYTES
+    if not (is_small or flow.arrangement.gathers(node.keys)):
+        flow = _likely_duplicates(rereadable(flow), node.keys)
+    flow = gather_keys(flow, node.keys, (), "duplicates")
+    return flow.then("duplicates", _duplicates, node.keys, arrangement=flow.arrangement)
+
+
+def plan_distinct(node: Distinct, flow: Flow) -> Flow:
+    known = flow.arrangement
+    if not node.is_whole_record:
+        flow = gather_keys(flow, node.keys, (), "distinct")
+        return flow.then("distinct", _distinct, node.keys, arrangement=flow.arrangement)
+    if known.together is None:
+        layout = Layout(node.keys, (), flow.default_chunks)
+        flow = partition(flow, layout, "distinct", "distinct needs each key in one chunk")
+        return flow.then("distinct", _distinct, node.keys)
+    flow = flow.in_place("distinct: equal records share a chunk, so nothing moves")
+    flow = sort_chunks(flow, without_repeats(known.order, node.keys))
+    return flow.then("distinct", _distinct, node.keys, arrangement=known)
+
+
+def _likely_duplicates(flow: Flow, keys: Names) -> Flow:
+    """Keep every record whose key repeats, and hardly any other, by shuffling fingerprints."""
+    by_fingerprint = shuffle(
+        flow.then("fingerprint", _mark, keys),
+        flow.default_chunks,
+        partial(_by_fingerprint, flow.default_chunks),
+        f"of 16 bytes a record, because duplicates compares fingerprints of {listed(keys)} first",
+    )
+    positions = shuffle(
+        by_fingerprint.then("find repeats", _find_repeats, holds_memory=True),
+        flow.num_chunks,
+        _by_chunk,
+        "of the repeats' positions, because only their own chunks can pick them out",
+    )
+    picked = flow.beside(positions).then("pick repeats", _pick, positions.step, holds_memory=True)
+    return replace(picked, arrangement=flow.arrangement)
+
+
+def _duplicates(stream: Stream, keys: Names, task: Task) -> Stream:
+    return sorted_keys.duplicates(stream, keys, task.workspace)
+
+
+def _distinct(stream: Stream, keys: Names, task: Task) -> Stream:
+    return sorted_keys.distinct(stream, keys) if keys else stream
+
+
+def _mark(stream: Stream, keys: Names, task: Task) -> Stream:
+    return fingerprints.mark(stream, keys, task.index)
+
+
+def _by_fingerprint(num_chunks: int, schema: pa.Schema, task: Task) -> Router:
+    return fingerprints.fingerprint_router(num_chunks)
+
+
+def _by_chunk(schema: pa.Schema, task: Task) -> Router:
+    return fingerprints.route_to_own_chunk
+
+
+def _find_repeats(marks: Stream, task: Task) -> Stream:
+    return fingerprints.repeated_positions(marks, task.workspace)
+
+
+def _pick(stream: Stream, positions: Step, task: Task) -> Stream:
+    return fingerprints.pick(stream, positions(task), task.workspace)

@@ -1,0 +1,44 @@
+"""Where flows end: in a count, at the client, or in a stored table."""
+
+from dataclasses import replace
+from functools import partial
+
+from gridbatch.columns.stream import Stream
+from gridbatch.execution import ports
+from gridbatch.execution.storing import store
+from gridbatch.execution.task import Task
+from gridbatch.model.tables import PLAIN_CHUNK_BYTES
+from gridbatch.plan.logical.results import Count, Deliver, KnownCount, Save
+from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.stages import Draft
+
+
+def plan_count(node: Count, flow: Flow) -> Draft:
+    return flow.given(any_order=True, cheaper_forms=True).draft("count", _count)
+
+
+def plan_known_count(node: KnownCount) -> Draft:
+    return Draft((f"count {node.table}",), 1, partial(_report, node.num_records), {})
+
+
+def plan_deliver(node: Deliver, flow: Flow) -> Draft:
+    return flow.draft(None, ports.send, num_parts=1)
+
+
+def plan_save(node: Save, flow: Flow) -> Draft:
+    target = node.target
+    if node.takes_layout:
+        target = replace(target, layout=flow.arrangement.stored_layout())
+    order = target.layout.index + target.layout.order_by if target.layout else ()
+    # An indexed table's chunks are fixed in number, so only a plain table's may roll over.
+    max_bytes = None if target.layout else PLAIN_CHUNK_BYTES
+    operator = f"save {target.name}" if target.name else "cache"
+    return flow.draft(operator, store, order, max_bytes, target=target)
+
+
+def _count(stream: Stream, task: Task) -> None:
+    _report(sum(map(len, stream.batches)), task)
+
+
+def _report(num_records: int, task: Task) -> None:
+    task.context.counters.records += num_records

@@ -1,0 +1,88 @@
+"""Union: one stage, in which each task takes the steps of the table that its chunk comes from."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, islice
+from typing import Any
+
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Slot, Step, Task
+from gridbatch.model.graph import TableInput
+from gridbatch.plan.arrangement import without_repeats
+from gridbatch.plan.logical.ordering import Union
+from gridbatch.plan.physical.exchange import paused
+from gridbatch.plan.physical.flow import Flow, Leeway
+from gridbatch.plan.physical.stages import Input, Port, by_input
+
+# Every input of a stage has an entry for every task.
+_MAX_INPUTS = 64
+_MAX_LINES_SHOWN = 20
+
+
+def plan_union(node: Union, *tables: Flow) -> Flow:
+    flows = [paused(flow) if _reads_every_producer(flow) else flow for flow in tables]
+    while len(flows) > _MAX_INPUTS and _has_many_inputs(flows):
+        starts = range(0, len(flows), _MAX_INPUTS)
+        flows = [paused(_in_turn(flows[start : start + _MAX_INPUTS])) for start in starts]
+    return _in_turn(flows)
+
+
+def _reads_every_producer(flow: Flow) -> bool:
+    return any(isinstance(read, Port) and read.producers is None for read in flow.reads.values())
+
+
+def _has_many_inputs(flows: Sequence[Flow]) -> bool:
+    return len({read for flow in flows for read in flow.reads.values()}) > _MAX_INPUTS
+
+
+def _in_turn(flows: Sequence[Flow]) -> Flow:
+    starts = list(accumulate((flow.num_chunks for flow in flows), initial=0))
+    sizes = [flow.max_bytes for flow in flows if flow.max_bytes is not None]
+    loosen = partial(_steps_in_turn, flows, starts)
+    operators = without_repeats(*(flow.operators for flow in flows))
+    notes = dict.fromkeys(flow.notes for flow in flows)
+    return Flow(
+        loosen(Leeway()),
+        starts[-1],
+        flows[0].default_chunks,
+        _shifted_reads(flows, starts),
+        max_bytes=sum(sizes) if len(sizes) == len(flows) else None,
+        is_rereadable=all(flow.is_rereadable for flow in flows),
+        operators=(*operators[:_MAX_LINES_SHOWN], "union"),
+        notes=tuple(islice((line for lines in notes for line in lines), _MAX_LINES_SHOWN)),
+        # Loosening goes through every table again, so unions of unions soon take a pause.
+        depth=max(flow.depth for flow in flows) + 4,
+        memory_holders=max(flow.memory_holders for flow in flows),
+        loosen=loosen,
+    )
+
+
+def _shifted_reads(flows: Sequence[Flow], starts: Sequence[int]) -> dict[Slot, Input]:
+    """Give each input to the tasks of the tables that read it, and nothing to the others."""
+    users: dict[Input, dict[int, int]] = {}
+    for flow, start in zip(flows, starts, strict=False):
+        for read in flow.reads.values():
+            users.setdefault(read, {})[start] = flow.num_chunks
+    reads: dict[Slot, Input] = {}
+    for slots, read in by_input({slot: r for flow in flows for slot, r in flow.reads.items()}):
+        entries: list[Any] = [() if isinstance(read, Port) else None] * starts[-1]
+        for start, count in users[read].items():
+            own = read.producers if isinstance(read, Port) else read.chunks
+            entries[start : start + count] = range(count) if own is None else own
+        if isinstance(read, TableInput):
+            reads.update(dict.fromkeys(slots, replace(read, chunks=tuple(entries))))
+        else:
+            reads.update(dict.fromkeys(slots, replace(read, producers=tuple(entries))))
+    return reads
+
+
+def _steps_in_turn(flows: Sequence[Flow], starts: Sequence[int], leeway: Leeway) -> Step:
+    steps = {flow: flow.step_given(leeway) for flow in dict.fromkeys(flows)}
+    return partial(_own_step, [steps[flow] for flow in flows], starts)
+
+
+def _own_step(steps: Sequence[Step], starts: Sequence[int], task: Task) -> Stream:
+    table = bisect_right(starts, task.index) - 1
+    return steps[table](task.numbered(task.index - starts[table]))

@@ -1,0 +1,1 @@
+"""What each builder means: functions from its inputs' nodes and its arguments to a node."""

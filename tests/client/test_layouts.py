@@ -128,7 +128,7 @@ def test_copies_made_by_an_append_end_the_trust_in_a_layout(grid):
 def test_an_equality_filter_on_the_index_finds_its_records(grid, wanted):
     table = numbers(grid, 100).distribute("id").cache().filter(field("id") == wanted)
     assert rows(table) == [{"id": 7}]
-    assert ("only chunk" in table.explain()) == isinstance(wanted, int)
+    assert "only chunk" in table.explain()
 
 
 def test_explain_says_what_moves_and_why(grid):

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from gridbatch.client.settings import Settings, with_settings
-from gridbatch.cluster.machine import collector_paused
+from gridbatch.cluster.machine import collector_paused, raise_file_limit
 from gridbatch.cluster.worker.executor_launch import launch_ahead
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 def loading(settings: Settings) -> AbstractContextManager[None]:
     """Goes around the slow imports, which an embedded cluster's executor makes meanwhile too."""
+    raise_file_limit()  # First, so that executors inherit it.
     if settings.address is None and not settings.debug:
         launch_ahead()
     return collector_paused()

@@ -2,31 +2,41 @@
 
 import contextlib
 import gc
+import math
 import os
 import re
 import resource
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
+from gridbatch.cluster import cgroups
 from gridbatch.model.units import KIB, MIB
 
 _MEMORY_SHARE = 0.5
 _KEPT_BUFFER_BYTES = 8 * MIB
+_MACOS_OPEN_MAX = 10_240
 
 
 def usable_cores() -> int:
     if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
+        return math.ceil(min([len(os.sched_getaffinity(0)), *cgroups.core_limits()]))
     return os.cpu_count() or 1
 
 
 def default_memory_bytes() -> int:
     """Half: the rest is for the page cache, and for what users' functions allocate."""
     num_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with contextlib.suppress(OSError, ValueError):  # No container, or one whose limit is "max".
-        num_bytes = min(num_bytes, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return int(num_bytes * _MEMORY_SHARE)
+    return int(min([num_bytes, *cgroups.memory_limits_bytes()]) * _MEMORY_SHARE)
+
+
+def raise_file_limit() -> None:
+    """Each exchange with each peer has a connection. The usual 1,024 files, or 256, are too few."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    except (ValueError, OSError):  # macOS refuses its own "unlimited".
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, _MACOS_OPEN_MAX), most))
 
 
 def resident_bytes(pid: int) -> int:

@@ -9,6 +9,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gridbatch.model.disk import flush_to_disk
 from gridbatch.model.errors import UsageError
 
 TOKEN_VARIABLE = "GRIDBATCH_TOKEN"
@@ -97,7 +98,7 @@ def _create_token_file(path: Path) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:  # Made with mode 0600.
         print(secrets.token_hex(32), file=draft, flush=True)
-        os.fsync(draft.fileno())
+        flush_to_disk(draft.fileno())
         # A link never replaces a file, so programs that start together all read the first token.
         with contextlib.suppress(FileExistsError):
             os.link(draft.name, path)

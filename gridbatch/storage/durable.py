@@ -4,6 +4,7 @@ import os
 import sqlite3
 from pathlib import Path
 
+from gridbatch.model.disk import flush_to_disk
 from gridbatch.model.ids import new_id
 
 
@@ -11,7 +12,7 @@ def sync(path: Path) -> None:
     """Flush a file's bytes, or a directory's entries, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush_to_disk(descriptor)
     finally:
         os.close(descriptor)
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import resource
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -13,7 +12,7 @@ from pathlib import Path
 import uvloop
 
 from gridbatch.cluster.launch.node_options import NodeOptions, Role
-from gridbatch.cluster.machine import keep_freed_buffers
+from gridbatch.cluster.machine import keep_freed_buffers, raise_file_limit
 from gridbatch.cluster.master.server import Master
 from gridbatch.cluster.worker.server import Worker
 from gridbatch.model.errors import UsageError
@@ -117,10 +116,7 @@ def run_node(
             on_ready(node.address)
             await node.serve()
 
-    # A node holds a connection for each exchange with each peer; the usual 1,024 is too few.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError):  # macOS refuses its own "unlimited".
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_file_limit()
     keep_freed_buffers()
     run_until_signalled(serve)
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from gridbatch.cluster.views import AttemptReport, JobDetail, JobOutcome
 from gridbatch.model import codec
+from gridbatch.model.disk import SQLITE_FULL_FLUSH
 from gridbatch.model.errors import StorageError
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport
@@ -163,6 +164,7 @@ class JobStore:
             check_format_version(version, JOB_STORE_FORMAT_VERSION, self._path)
             database.execute("PRAGMA journal_mode = WAL")
             database.execute(f"PRAGMA synchronous = {self._synchronous}")
+            database.execute(SQLITE_FULL_FLUSH)
             if version == 0:
                 database.executescript(_SCHEMA)
         except BaseException:

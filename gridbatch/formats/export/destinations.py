@@ -21,6 +21,7 @@ from gridbatch.formats.s3 import server as s3_server
 from gridbatch.formats.s3.server import S3Server
 from gridbatch.formats.s3.store import S3Store
 from gridbatch.formats.s3.upload import Upload
+from gridbatch.model.disk import flush_to_disk
 from gridbatch.model.errors import ExportError
 from gridbatch.model.ids import new_id
 
@@ -74,7 +75,7 @@ def _folder_in_the_way(location: Location) -> ExportError:
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush_to_disk(descriptor)
     finally:
         os.close(descriptor)
 
@@ -127,7 +128,7 @@ class _Local(Destination):
     def finish_file(self) -> None:
         with self._file:
             self._file.flush()
-            os.fsync(self._file.fileno())
+            flush_to_disk(self._file.fileno())
 
     def publish(self) -> None:
         if self._is_folder:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gridbatch.model import codec
+from gridbatch.model.disk import SQLITE_FULL_FLUSH
 from gridbatch.model.errors import ProtocolError, StorageError
 from gridbatch.storage import durable
 from gridbatch.storage.directory import check_format_version
@@ -81,7 +82,7 @@ class CatalogFile:
         (verdict,) = self._database.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise sqlite3.DatabaseError(f"it is damaged ({verdict}); restore a backup")
-        self._database.executescript(f"PRAGMA journal_mode = WAL; {_SYNCED};")
+        self._database.executescript(f"PRAGMA journal_mode = WAL; {_SYNCED}; {SQLITE_FULL_FLUSH};")
         if version == 0:
             self._database.executescript(
                 f"""BEGIN;

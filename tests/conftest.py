@@ -1,10 +1,13 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 import zipfile
 from pathlib import Path
 
 import pytest
+
+from gridbatch.net.credentials import TlsFiles
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,3 +31,18 @@ def flights_dir(tmp_path_factory):
     for path in data.glob("*.csv"):
         shutil.copy(path, folder)
     return folder
+
+
+@pytest.fixture
+def certify(tmp_path):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is needed to make certificates")
+
+    def self_signed(name, subject="IP:127.0.0.1"):
+        cert, key = tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
+        command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()  # noqa: SIM905
+        command += ["-subj", f"/CN={name}", "-addext", f"subjectAltName={subject}"]
+        subprocess.run([*command, "-out", cert, "-keyout", key], check=True, capture_output=True)
+        return TlsFiles(cert, key, cert)
+
+    return self_signed

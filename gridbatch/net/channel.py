@@ -1,5 +1,6 @@
 """One side of a stream of messages and their payloads."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from gridbatch.model import codec
@@ -23,6 +24,17 @@ class Channel:
         self.ending: Header | None = None
         """The peer's end of the stream, once everything before it has been received."""
         self._connection = connection
+
+    def hearing_check(self) -> Callable[[], bool]:
+        """Return a function that says whether any byte has arrived since it was last called."""
+        last = self._connection.bytes_heard
+
+        def has_heard() -> bool:
+            nonlocal last
+            previous, last = last, self._connection.bytes_heard
+            return last != previous
+
+        return has_heard
 
     async def send(self, message: Message, payload: Payload = b"") -> None:
         """Send, waiting while the peer is behind. The payload is not copied: do not change it."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 
@@ -16,6 +17,7 @@ from gridbatch.net.patience import patience
 from gridbatch.net.shaping import Link
 
 BUFFER_BYTES = MIB
+_RECEIPT_SECONDS = 0.1
 Payload = bytes | bytearray | memoryview
 
 
@@ -125,7 +127,7 @@ class Connection:
         return made_progress
 
     async def _read_until_closed(self) -> None:
-        parser = FrameParser()
+        parser, receipt_due_at = FrameParser(), None
         try:
             while data := await self._reader.read(BUFFER_BYTES):
                 self.bytes_heard += len(data)
@@ -133,7 +135,13 @@ class Connection:
                 parser.feed(data)
                 del data  # An idle connection keeps no buffer.
                 while frame := parser.next_frame():
+                    receipt_due_at = None
                     await self._accept(frame)
+                # The sender of a long frame cannot see it leave the buffers of TLS and the kernel.
+                if parser.buffered_bytes and (now := time.monotonic()) >= (receipt_due_at or now):
+                    if receipt_due_at:
+                        self.send_keep_alive()
+                    receipt_due_at = now + _RECEIPT_SECONDS
         except ProtocolError as error:
             self.close(ProtocolError(f"{self.peer_name} broke the protocol: {error}"))
         except OSError:

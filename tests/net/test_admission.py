@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import shutil
-import subprocess
 
 import pytest
 import uvloop
@@ -127,21 +125,6 @@ async def test_idle_strangers_make_room_for_members(network, monkeypatch):
     strangers = [await connect(network, node.address) for _ in range(10)]
     assert [await reader.read() for reader, _ in strangers[:6]] == [b""] * 6
     assert await network.caller().call(node.address, Echo("a")) == Text("a")
-
-
-@pytest.fixture
-def certify(tmp_path):
-    if not shutil.which("openssl"):
-        pytest.skip("openssl is needed to make certificates")
-
-    def self_signed(name, subject="IP:127.0.0.1"):
-        cert, key = tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
-        command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()  # noqa: SIM905
-        command += ["-subj", f"/CN={name}", "-addext", f"subjectAltName={subject}"]
-        subprocess.run([*command, "-out", cert, "-keyout", key], check=True, capture_output=True)
-        return TlsFiles(cert, key, cert)
-
-    return self_signed
 
 
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run])

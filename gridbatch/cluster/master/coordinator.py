@@ -91,7 +91,7 @@ class Coordinator:
     async def _hear(self, worker: WorkerInfo, channel: Channel, dead_after_seconds: float) -> None:
         while True:
             try:
-                async with patience(dead_after_seconds):
+                async with patience(dead_after_seconds, channel.hearing_check()):
                     events = (await channel.receive(Tell))[0].events
             except TimeoutError:
                 raise UnreachableError(f"it was silent for {dead_after_seconds:g} s.") from None

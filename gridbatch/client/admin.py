@@ -52,7 +52,9 @@ class Admin(Blocking):
     @action
     async def drain(self, worker: str, on_progress: Callable[[NodeInfo], None]) -> None:
         await self._session.dfs.drain(worker, on_progress)
+        await self._session.master.status()  # The master may not have looked at the nodes since.
 
     @action
     async def cancel_drain(self, worker: str) -> None:
         await self._session.dfs.cancel_drain(worker)
+        await self._session.master.status()

@@ -57,6 +57,7 @@ async def submit(
             client_lease=session.lease_id if work.holds_saved else None,
             is_detached=is_detached,
             batch_bytes=session.settings.batch_bytes,
+            task_timeout_seconds=session.settings.task_timeout_seconds,
         )
     except BaseException:
         await clean_up(lease.close())

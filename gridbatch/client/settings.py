@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 from gridbatch.client.arguments import optional_count
 from gridbatch.cluster.launch.node_options import parse_memory
 from gridbatch.model.errors import UsageError
-from gridbatch.model.units import parse_bytes, parse_bytes_per_second
+from gridbatch.model.units import parse_bytes, parse_bytes_per_second, parse_seconds
 from gridbatch.net.addresses import split_address
 
 T = TypeVar("T")
@@ -32,6 +32,7 @@ class Settings:
     shows_progress: bool
     batch_bytes: int | None
     http: str | None
+    task_timeout_seconds: float | None
 
 
 def _settings(
@@ -46,6 +47,7 @@ def _settings(
     progress: bool | None = None,
     batch_size: str | int | None = None,
     http: str | None = None,
+    task_timeout: str | float | None = None,
 ) -> Settings:
     cluster = address or os.environ.get("GRIDBATCH_ADDRESS") or None
     embedded_only = {"data_dir": data_dir, "slots": slots, "memory": memory, "debug": debug}
@@ -74,6 +76,7 @@ def _settings(
         else progress,
         batch_bytes=None if batch_size is None else parse_bytes(batch_size),
         http=http,
+        task_timeout_seconds=None if task_timeout is None else parse_seconds(task_timeout),
     )
 
 

@@ -55,6 +55,8 @@ class StageSpec:
     has_remote_readers: bool
     python_version: str
     gridbatch_version: str
+    timeout_seconds: float | None = None
+    working_dir: str | None = None
 
 
 @value

@@ -78,3 +78,6 @@ class JobGraph:
     python_version: str = PYTHON_VERSION
     gridbatch_version: str = VERSION
     format_version: int = GRAPH_FORMAT_VERSION
+    task_timeout_seconds: float | None = None
+    working_dir: str | None = None
+    """Where its functions run, on an engine that several programs of one machine share."""

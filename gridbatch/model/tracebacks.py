@@ -1,11 +1,14 @@
 """Exceptions and values from the user's code, as text of bounded length."""
 
+import itertools
+import re
 import reprlib
 import traceback
 from pathlib import Path
 
 _OWN_CODE = (str(Path(__file__).parent.parent) + "/", "<frozen importlib")
 _MOST_CHARACTERS = 20_000
+_DUMPED_FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = _BRIEF.maxlong = 200
 _BRIEF.maxdict = _BRIEF.maxlist = _BRIEF.maxtuple = 10
@@ -38,3 +41,17 @@ def describe_exception(error: BaseException) -> str:
     if not report.stack and not isinstance(error, SyntaxError):
         return summary
     return f"{summary}\n{shorten(''.join(report.format()).rstrip(), _MOST_CHARACTERS)}"
+
+
+def describe_dumped_stack(dump: bytes) -> str:
+    """The main thread of what `faulthandler` wrote, as a traceback of the user's frames if any."""
+    main_thread = dump.decode("unicode_escape", "replace").rstrip().rpartition("\n\n")[2]
+    frames = [
+        traceback.FrameSummary(path, int(line), name)
+        for path, line, name in reversed(_DUMPED_FRAME.findall(main_thread))
+    ]
+    # Before gridbatch's first frame come only those that started the process.
+    called = itertools.dropwhile(lambda frame: not frame.filename.startswith(_OWN_CODE), frames)
+    shown = [frame for frame in called if not frame.filename.startswith(_OWN_CODE)] or frames
+    lines = "".join(traceback.format_list(shown)).rstrip()
+    return lines and f"Stack (most recent call last):\n{shorten(lines, _MOST_CHARACTERS)}"

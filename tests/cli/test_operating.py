@@ -1,6 +1,7 @@
 """The commands that look after a cluster."""
 
 import contextlib
+import os
 import shutil
 import socket
 import sqlite3
@@ -91,6 +92,10 @@ def test_drain_empties_a_worker_and_can_be_taken_back(run):
         assert draining() == [worker.address]
         eventually(lambda: not list(Path(cluster.data_dir).glob("worker-0/**/*.parquet")))
         assert len(run(f"cat t {at}").rows) == 51
+        with gridbatch.sync.connect(cluster.address) as grid:
+            spread = numbers(grid, 40).distribute("id", chunks=8)
+            ran_on = spread.map(lambda x: {"worker": os.getppid()}).collect()["worker"]
+        assert set(ran_on.to_pylist()) == {cluster.workers[1].pid}
         run(f"drain {worker.address} --cancel {at}")
         assert draining() == []
 

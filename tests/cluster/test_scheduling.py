@@ -201,3 +201,27 @@ def shuffle_cost(width):
 def test_memory_and_messages_do_not_grow_as_map_tasks_times_chunks():
     for small, large in zip(shuffle_cost(100), shuffle_cost(400), strict=True):
         assert large < 5 * small
+
+
+def test_a_draining_worker_finishes_its_task_and_gets_no_other():
+    rig = Rig("abc")
+    job = rig.submit(scan(stored(["a"] * 6 + ["ab"] * 6), stays_local=True))
+    job.slow_workers.update("bc")  # They must not leave the last tasks to it.
+    rig.scheduler.set_draining(frozenset("a"))
+    rig.run(until=100)
+    assert job.is_complete and job.retries == 0
+    assert [worker for worker, _ in rig.started].count("a") == 1
+
+
+def test_a_draining_worker_runs_tasks_while_there_is_no_other_or_once_it_is_let_off():
+    rig = Rig("ab")
+    rig.scheduler.set_draining(frozenset("a"))
+    rig.submit(graph(stage(9)))
+    assert [worker for worker, _ in rig.started] == ["b"]
+    rig.lose("b")
+    rig.join("c")
+    rig.finish(rig.attempt_of(0, rig.started[-1][1].task))
+    assert [worker for worker, _ in rig.started] == ["b", "a", "c"]
+    rig.scheduler.set_draining(frozenset())
+    rig.decide()
+    assert rig.started[-1][0] == "a"

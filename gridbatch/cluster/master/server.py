@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _REJOIN_SECONDS = 5.0
 _STATUS_SECONDS = 2.0
+_NODES_POLL_SECONDS = 1.0
 
 
 class Master:
@@ -83,9 +84,11 @@ class Master:
         self._jobs: JobRegistry = JobRegistry(services, self._epoch, self._background)
         self.compactor = Compactor(self._dfs, self._jobs)
         if self._epoch > 1:
+            await self._refresh_nodes()
             self._workers_back = self._background.spawn(self._wait_for_known_workers())
         await self._jobs.resume()
         self._background.spawn(self.compactor.run_for_ever())
+        self._background.spawn(self._follow_nodes())
         self._is_ready = True
         return address
 
@@ -153,6 +156,16 @@ class Master:
         if self._workers_back is not None and not self._workers_back.done():
             await asyncio.wait([self._workers_back])
 
+    async def _follow_nodes(self) -> None:
+        while True:
+            await asyncio.sleep(_NODES_POLL_SECONDS)
+            await self._refresh_nodes()
+
+    async def _refresh_nodes(self) -> None:
+        self._nodes = await self._freshest(self._hasty_dfs.nodes(), self._nodes)
+        self._scheduler.set_draining(frozenset(node.id for node in self._nodes if node.draining))
+        self._coordinator.decide_soon()
+
     async def _hello(self, _: protocol.Hello) -> protocol.ClusterAddress:
         return protocol.ClusterAddress(self._dfs.namenode_address, self._info.cluster_id)
 
@@ -173,7 +186,7 @@ class Master:
         return protocol.CompactionStarted(await self.compactor.compact(request.name))
 
     async def _status(self, _: protocol.GetStatus) -> ClusterStatus:
-        self._nodes = await self._freshest(self._hasty_dfs.nodes(), self._nodes)
+        await self._refresh_nodes()
         workers = sorted(self._scheduler.workers.values(), key=lambda worker: worker.info.id)
         live = await asyncio.gather(*map(self._worker_status, workers))
         live_ids = {worker.id for worker in live}

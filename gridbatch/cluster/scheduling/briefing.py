@@ -58,4 +58,6 @@ def _spec(stage: StageState) -> StageSpec:
         bool(stage.job.has_remote_readers),
         graph.python_version,
         graph.gridbatch_version,
+        graph.task_timeout_seconds,
+        graph.working_dir,
     )

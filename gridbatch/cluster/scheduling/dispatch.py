@@ -41,6 +41,14 @@ class Dispatcher:
         self._woken.pop(worker, None)
         self.orders.pop(worker, None)
 
+    def set_draining(self, worker: WorkerState, is_draining: bool) -> None:
+        if worker.is_draining != is_draining:
+            worker.is_draining = is_draining
+            self._idle.pop(worker, None)
+            self.wake(worker)
+            for job in self.jobs.values():
+                job.needs_replan = True
+
     def wake(self, worker: WorkerState) -> None:
         self._woken[worker] = None
         if worker.has_room():
@@ -190,7 +198,10 @@ class Dispatcher:
         last = stage.queue.last_of(worker.info.id)
         is_open_to_all = last is None or (self._may_move(stage) and not last.avoided)
         takers = self.workers if is_open_to_all else task.holders
-        return any(node not in slow and node not in task.avoided for node in takers)
+        return any(
+            node not in slow and node not in task.avoided and not self.workers[node].is_draining
+            for node in takers
+        )
 
     def _may_move(self, stage: StageState) -> bool:
         return self._backup_tasks or not stage.plan.stays_local

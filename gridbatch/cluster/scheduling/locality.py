@@ -43,11 +43,14 @@ def locate(task: Task, workers: Mapping[str, WorkerState]) -> None:
     if task.index < len(placement):
         pulls.append((0, placement[task.index]))
 
+    def may_run(node: str) -> bool:
+        return node in workers and node not in task.avoided and not workers[node].is_draining
+
     holders: list[str] = []
     for _, nodes in sorted(pulls, key=lambda pull: -pull[0]):
-        usable = [node for node in nodes if node in workers and node not in task.avoided]
+        usable = list(filter(may_run, nodes))
         holders = ([node for node in holders if node in usable] or holders) if holders else usable
     if task.avoided and not holders:
-        holders = list(islice((node for node in workers if node not in task.avoided), _STAND_INS))
+        holders = list(islice(filter(may_run, workers), _STAND_INS))
     task.holders = tuple(dict.fromkeys(holders))
     task.size = InputSize(num_bytes, num_records)

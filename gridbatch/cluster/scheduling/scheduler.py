@@ -49,6 +49,7 @@ class Scheduler:
         self._failed_attempts: list[Attempt] = []
         self._reviewed_at = float("-inf")
         self._staffed_at = float("-inf")
+        self._draining: frozenset[str] = frozenset()
 
     @property
     def is_busy(self) -> bool:
@@ -60,6 +61,7 @@ class Scheduler:
         self._dispatcher.add_worker(WorkerState(info))
         for job in self._dispatcher.jobs.values():
             job.needs_replan = True  # It may hold the input of queued tasks.
+        self.set_draining(self._draining)
 
     def remove_worker(self, worker_id: str, incarnation: str, reason: str, now: float) -> None:
         worker = self._current(worker_id, incarnation)
@@ -75,6 +77,15 @@ class Scheduler:
         self._staffed_at = now
         for job in self.jobs.values():
             lineage.lose_worker(job, worker, self.workers)
+        self.set_draining(self._draining)
+
+    def set_draining(self, worker_ids: frozenset[str]) -> None:
+        """These get no new tasks, for as long as there is any other worker."""
+        has_others = any(node not in worker_ids for node in self.workers)
+        for node in sorted(self._draining | worker_ids):
+            if worker := self.workers.get(node):
+                self._dispatcher.set_draining(worker, has_others and node in worker_ids)
+        self._draining = worker_ids
 
     def submit(
         self, graph: JobGraph, placements: Placements, now: float, *, is_background: bool = False

@@ -26,9 +26,11 @@ class WorkerState:
     attempts: dict[int, Attempt] = field(default_factory=dict)
     computing: dict[int, Attempt] = field(default_factory=dict)
     """Those that hold a slot or wait for one, oldest first. The rest are storing."""
+    is_draining: bool = False
+    """It finishes its tasks and serves their outputs, but gets no more."""
 
     def has_room(self, spare: int = 0) -> bool:
-        slots = self.info.slots
+        slots = 0 if self.is_draining else self.info.slots
         return (
             len(self.computing) < slots + spare and len(self.attempts) < slots * _ATTEMPTS_PER_SLOT
         )

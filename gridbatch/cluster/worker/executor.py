@@ -22,7 +22,13 @@ from gridbatch.cluster.machine import (
     reset_peak_memory,
     resident_bytes,
 )
-from gridbatch.cluster.worker.executor_messages import LENGTH, FromExecutor, ToExecutor, framed
+from gridbatch.cluster.worker.executor_messages import (
+    LAST_STACK_SIGNAL,
+    LENGTH,
+    FromExecutor,
+    ToExecutor,
+    framed,
+)
 from gridbatch.model import codec
 from gridbatch.model.units import MIB
 
@@ -33,9 +39,11 @@ _PROGRAMS_PACKAGES = ("gridbatch.execution", "gridbatch.plan")
 def main() -> None:
     channel_descriptor, lifeline = map(int, sys.argv[1:])
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Whoever gets the Ctrl-C cancels the job.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     _die_with_parent(lifeline)
     cast(io.TextIOWrapper, sys.stdout).reconfigure(line_buffering=True)
     faulthandler.enable()
+    faulthandler.register(LAST_STACK_SIGNAL, lifeline, chain=True)  # It needs no GIL.
     # The worker takes the end of this socket for the executor's death, so no child may keep it.
     os.set_inheritable(channel_descriptor, False)
     channel = socket.socket(fileno=channel_descriptor)

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import os
+import signal
 import socket
 import subprocess
+from collections.abc import Iterator
 
 from gridbatch.cluster.children import child_command
 
@@ -16,11 +18,21 @@ _ENVIRONMENT = {
 }
 
 
+@contextlib.contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A child inherits this, and so is safe until it has come far enough to ignore the signal."""
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
 class Launched:
     def __init__(self) -> None:
         self.channel, their_channel = socket.socketpair()
         self.lifeline, their_lifeline = socket.socketpair()
-        with their_channel, their_lifeline:
+        with their_channel, their_lifeline, _ctrl_c_held_back():
             descriptors = (their_channel.fileno(), their_lifeline.fileno())
             self.process = subprocess.Popen(
                 child_command(_MODULE, *map(str, descriptors)),

@@ -1,5 +1,6 @@
 """What a worker and its executors say to each other, each message after its length."""
 
+import signal
 import struct
 from dataclasses import field
 
@@ -10,6 +11,8 @@ from gridbatch.model.task import SegmentFile, TaskCounters
 from gridbatch.model.values import value
 
 LENGTH = struct.Struct("<Q")
+LAST_STACK_SIGNAL = signal.SIGVTALRM
+"""Has an executor write its stack to its lifeline, and die. Functions have little use for it."""
 
 
 @value

@@ -6,14 +6,16 @@ import contextlib
 import dataclasses
 import os
 import signal
+import socket
 import subprocess
 from collections.abc import Callable
 from typing import IO
 
 from gridbatch.cluster.machine import resident_bytes
-from gridbatch.cluster.orders import Cause, Printed, TaskFailed
+from gridbatch.cluster.orders import Cause, Printed, StageSpec, TaskFailed
 from gridbatch.cluster.worker.executor_launch import launch
 from gridbatch.cluster.worker.executor_messages import (
+    LAST_STACK_SIGNAL,
     LENGTH,
     FromExecutor,
     TaskReply,
@@ -23,10 +25,12 @@ from gridbatch.cluster.worker.executor_messages import (
 )
 from gridbatch.model import codec
 from gridbatch.model.errors import Failure, JobError
+from gridbatch.model.tracebacks import describe_dumped_stack
 from gridbatch.model.units import MIB
 
 _LAST_WORDS_CHARACTERS = 2000
 _EXIT_SECONDS = 1.0
+_STACK_SECONDS = 5.0
 
 
 class _PrintPipe:
@@ -86,7 +90,8 @@ class ExecutorProcess:
 
     async def run(self, request: TaskRequest, on_begin: Callable[[], object]) -> TaskReply:
         """Cancelling this kills the process."""
-        self._job = request.job
+        self._job, spec = request.job, request.spec
+        assert spec is not None
         if self.has_loaded:
             self._last_words = ""
         known = self._known_stages.setdefault(request.job, set())
@@ -99,8 +104,15 @@ class ExecutorProcess:
             if not self.has_loaded:
                 raise EOFError
             self._streams[1].write(framed(ToExecutor(run=request)))
-            while (reply := (await self._receive()).reply) is None:
-                on_begin()
+            async with asyncio.timeout(spec.timeout_seconds):
+                while (reply := (await self._receive()).reply) is None:
+                    on_begin()
+        except TimeoutError:
+            try:
+                failure = await self._overrun(request, spec)
+            finally:
+                await self.stop()
+            return TaskReply(failed=TaskFailed(request.attempt, Cause.PROGRAM, failure))
         except (EOFError, OSError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 await asyncio.to_thread(self._process.wait, _EXIT_SECONDS)
@@ -144,6 +156,20 @@ class ExecutorProcess:
             self._last_words = (self._last_words + text)[-_LAST_WORDS_CHARACTERS:]
         if self._job is not None:
             self._on_print(Printed(self._job, text, is_stderr))
+
+    async def _overrun(self, request: TaskRequest, spec: StageSpec) -> Failure:
+        self._process.send_signal(LAST_STACK_SIGNAL)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            await asyncio.to_thread(self._process.wait, _STACK_SECONDS)
+        dump = b""
+        with contextlib.suppress(OSError):  # It is frozen, or a function has taken the signal.
+            dump = self._lifeline.recv(MIB, socket.MSG_DONTWAIT)
+        error = JobError(
+            f"Task {request.task} of stage {request.stage} ({spec.name}) ran for longer than the"
+            f" task_timeout of {spec.timeout_seconds:g} s, and was stopped."
+            f"\n{describe_dumped_stack(dump)}".rstrip()
+        )
+        return Failure.of(error)
 
     def _death(self) -> Failure:
         status = self._process.returncode

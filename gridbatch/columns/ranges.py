@@ -37,7 +37,10 @@ class ValueRange(NamedTuple):
 def points(array: pa.Array) -> list[Point]:
     """Each value of a type that can be a key. A null or a NaN gives None."""
     array = storage(array)
-    return [_point(value, array.type) for value in _plain(array).to_pylist()]
+    values: list[Point] = _plain(array).to_pylist()
+    if pa.types.is_integer(array.type) or isinstance(next(iter(values), None), bytes):
+        return values
+    return [_point(value, array.type) for value in values]
 
 
 def range_of(array: pa.Array, *, is_sorted: bool = False) -> ValueRange:

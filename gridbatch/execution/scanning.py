@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Fields, Task, kept_fields, load_schema, project, subschema
-from gridbatch.expr.bound import Bound
+from gridbatch.expr.bound import Bound, all_of
 from gridbatch.expr.skipping import RangeTest
 from gridbatch.model.task import SegmentFile
 from gridbatch.model.units import KIB
@@ -26,16 +26,19 @@ def read_chunk(
     condition: Bound | None = None,
     *,
     encoded: Collection[str] = (),
+    hints: Sequence[Bound] = (),
 ) -> Stream:
     """Stream the chunk's records for which `condition` is true.
 
     With an `order`, by which each segment is sorted, the segments are merged. The fields in
-    `encoded` may come in the cheaper forms of columns/encodings.py.
+    `encoded` may come in the cheaper forms of columns/encodings.py. Records that fail one of
+    `hints` may be left out too.
     """
     schema = load_schema(task.context.table_schema(table_input))
     files = task.context.segments(table_input)
-    test = None if condition is None else RangeTest(condition)
-    if test is not None:
+    test = None
+    if condition is not None or hints:
+        test = RangeTest(condition or all_of([]), hints)
         files = [file for file in files if test.may_hold(segment_ranges(file))]
         if fields == frozenset() and test.fields:  # One that is read anyway will do to count by.
             fields = frozenset(kept_fields(subschema(schema, test.fields), fields))

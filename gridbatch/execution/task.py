@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from gridbatch.columns.batching import empty_batch
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.execution.whole_records import show_whole_records
+from gridbatch.expr.bound import Bound
 from gridbatch.model.errors import JobError
 from gridbatch.model.task import TaskContext
 from gridbatch.model.units import KIB, MIB
@@ -26,6 +28,15 @@ class Slot:
     """Stands for an input in steps, which are planned before a stage numbers its inputs."""
 
 
+class Hint(NamedTuple):
+    """A scan may leave out the records for which the condition is not true."""
+
+    scan: Slot
+    condition: Bound
+    is_tested: bool
+    """On each record, and not only on the ranges of many."""
+
+
 class Task:
     def __init__(
         self,
@@ -38,6 +49,9 @@ class Task:
         self._positions = positions or {}
         self.whole_inputs: list[Callable[[], Stream]] = []
         """Each reads an input again with all its fields, to show what a function failed on."""
+        self.hints: tuple[Hint, ...] = ()
+        self.read_ahead: dict[object, tuple[Stream, list[Hint]]] = {}
+        """The small side of a join and its hints, between the calls of the join's two steps."""
         batch_bytes = min(MAX_BATCH_BYTES, max(_MIN_BATCH_BYTES, context.memory_bytes // 96))
         self.workspace = Workspace(
             memory_bytes=int(context.memory_bytes * _OPERATORS_SHARE / max(1, memory_holders)),
@@ -55,6 +69,12 @@ class Task:
         """The same task, to steps that number their chunks otherwise."""
         twin = copy.copy(self)
         twin.index = index
+        return twin
+
+    def hinting(self, hints: Iterable[Hint]) -> "Task":
+        """The same task, to steps of whose records fewer are wanted."""
+        twin = copy.copy(self)
+        twin.hints = (*self.hints, *hints)
         return twin
 
 

@@ -1,13 +1,19 @@
 """A table in the middle of a job: how its chunks are made, and what is known about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from gridbatch.execution.task import Step, Task
+import pyarrow as pa
+
+from gridbatch.execution.task import Slot, Step, Task
 from gridbatch.plan.arrangement import Arrangement, Names, without_repeats
 from gridbatch.plan.physical.stages import Draft, Inputs
+
+Origins = Mapping[str, tuple[Slot, pa.Field]]
+"""Fields that come unchanged from a scan in the same task. If that scan leaves out the records with
+some value there, only the records with that value go missing here."""
 
 
 class Leeway(NamedTuple):
@@ -40,6 +46,7 @@ class Flow:
     memory_holders: int = 0
     """How many of them share the task's memory."""
     loosen: Callable[[Leeway], Step] | None = None
+    origins: Origins = field(default_factory=dict)
     called_on: Arrangement = Arrangement()
     """How the input of the function that made it was arranged."""
 
@@ -55,13 +62,19 @@ class Flow:
 
         The result has no index and no order, unless `claims` gives it an arrangement.
         """
+        nothing: dict[str, Any] = {
+            "arrangement": Arrangement(),
+            "is_rereadable": False,
+            "loosen": None,
+            "origins": {},
+        }
         return replace(
             self,
             step=stepping(self.step, function, *arguments),
             operators=(*self.operators, operator) if operator else self.operators,
             depth=self.depth + 1,
             memory_holders=self.memory_holders + holds_memory,
-            **{"arrangement": Arrangement(), "is_rereadable": False, "loosen": None, **claims},
+            **(nothing | claims),
         )
 
     def given(self, *, any_order: bool = False, cheaper_forms: bool = False) -> "Flow":

@@ -17,6 +17,7 @@ from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.physical.calls import call_on_aligned
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.meeting import Meeting, meet_in_any_order, meet_in_order
+from gridbatch.plan.physical.wanted_keys import joined_origins, with_wanted_keys
 
 
 def plan_join(node: Join, *sides: Flow) -> Flow:
@@ -25,6 +26,7 @@ def plan_join(node: Join, *sides: Flow) -> Flow:
         meeting = meet_in_any_order(match, sides, list(map(estimated_bytes, node.inputs)))
     else:
         meeting = meet_in_order(match, sides)
+    meeting = with_wanted_keys(node, meeting)
     join = partial(
         join_records,
         how=match.how,
@@ -37,12 +39,13 @@ def plan_join(node: Join, *sides: Flow) -> Flow:
     return replace(
         _pairing(meeting, "join" if match.keys[LEFT] else "cartesian", _records, join),
         arrangement=_arrangement(node, meeting),
+        origins=joined_origins(node, meeting),
         max_bytes=sides[LEFT].max_bytes if match.how in FILTERING_JOINS else None,
     )
 
 
 def plan_join_call(node: JoinCall, *sides: Flow) -> Flow:
-    meeting = meet_in_order(node.match, sides, node.call.keeps_index)
+    meeting = with_wanted_keys(node, meet_in_order(node.match, sides, node.call.keeps_index))
     pairs = _pairing(meeting, None, _pairs, node.match.how, node.arguments, meeting.held_side)
     return call_on_aligned(node, pairs, meeting.arrangement)
 

@@ -1,6 +1,7 @@
 """Steps that work record by record with no user code."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,9 @@ from gridbatch.plan.physical.flow import Flow, Leeway, stepping
 
 def plan_project(node: Project, flow: Flow) -> Flow:
     arrangement = flow.arrangement.carried(node.new_names)
-    return _evaluating(flow, node.operator, _project, node.columns, node.names, arrangement)
+    origins = {new: flow.origins[old] for old, new in node.new_names.items() if old in flow.origins}
+    projected = _evaluating(flow, node.operator, _project, node.columns, node.names, arrangement)
+    return replace(projected, origins=origins)
 
 
 def plan_filter(node: Filter, flow: Flow) -> Flow:
@@ -85,6 +88,7 @@ def _evaluating(
         (),
         arrangement=arrangement,
         is_rereadable=flow.is_rereadable,
+        origins=flow.origins,
         loosen=partial(_loosened, flow, function, expressions, names),
     )
 

@@ -44,6 +44,7 @@ def plan_scan(node: Scan) -> Flow:
         notes=(f"reads {_describe(pinned)}", _fields_note(node.names, node.conditions)),
         memory_holders=bool(table.layout) and any(len(c.segments) > 1 for c in table.chunks),
         loosen=loosen,
+        origins={field.name: (slot, field) for field in node.fields},
     )
     if uploaded := pinned.uploaded_from:  # It must be planned as the files themselves would be.
         flow = replace(
@@ -89,8 +90,8 @@ def plan_read(node: Read) -> Flow:
     source, splits = node.opened.source, node.opened.splits
     if node.hints:
         source = source.where(all_of(node.hints))
-    step = partial(_read_typed, source, splits, node.names)
-    return reading(node.opened, step, node.names, node.hints)
+    loosen = partial(_read_step, source, splits, node.names)
+    return replace(reading(node.opened, loosen(Leeway()), node.names, node.hints), loosen=loosen)
 
 
 def reading(opened: OpenSource, step: Step, names: Names, hints: Sequence[Bound] = ()) -> Flow:
@@ -135,18 +136,30 @@ def _scan(
     slot: Slot, names: Names, order: Names, condition: Bound | None, encoded: Names, task: Task
 ) -> Stream:
     table_input = task.position(slot)
-    stream = read_chunk(task, table_input, frozenset(names), order, condition, encoded=encoded)
+    hints = [hint for hint in task.hints if hint.scan is slot]
+    if tested := [hint.condition for hint in hints if hint.is_tested]:
+        condition = all_of(filter(None, [condition, *tested]))
+    untested = [hint.condition for hint in hints if not hint.is_tested]
+    stream = read_chunk(
+        task, table_input, frozenset(names), order, condition, encoded=encoded, hints=untested
+    )
     return project(stream, names)
 
 
-def _read_typed(source: Source, splits: Sequence[Split], names: Names, task: Task) -> Stream:
-    def read(fields: Sequence[str]) -> Stream:
+def _read_step(source: Source, splits: Sequence[Split], names: Names, leeway: Leeway) -> Step:
+    return partial(_read_typed, source, splits, names, names if leeway.cheaper_forms else ())
+
+
+def _read_typed(
+    source: Source, splits: Sequence[Split], names: Names, encoded: Names, task: Task
+) -> Stream:
+    def read(fields: Sequence[str], encoded: Names = ()) -> Stream:
         batch_bytes = task.workspace.batch_bytes
         batches: Iterator[pa.RecordBatch] = iter(
-            source.read(splits[task.index], fields, batch_bytes)
+            source.encoding(encoded).read(splits[task.index], fields, batch_bytes)
         )
         return Stream(subschema(source.schema, fields), rebatch(batches, batch_bytes))
 
     assert source.schema is not None
     task.whole_inputs.append(partial(read, source.schema.names))
-    return read(names)
+    return read(names, encoded)

@@ -7,8 +7,10 @@ from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Fields, Task, kept_fields, load_schema, project, subschema
 from gridbatch.expr.bound import Bound, all_of
 from gridbatch.expr.skipping import RangeTest
+from gridbatch.model.tables import PLACE, FileKind
 from gridbatch.model.task import SegmentFile
 from gridbatch.model.units import KIB
+from gridbatch.ops.changes.edits import PLACE_FIELD
 from gridbatch.ops.sort.merge import merge
 from gridbatch.storage.segments.scan import read_segment
 from gridbatch.storage.segments.statistics import segment_ranges
@@ -35,7 +37,9 @@ def read_chunk(
     `hints` may be left out too.
     """
     schema = load_schema(task.context.table_schema(table_input))
-    files = task.context.segments(table_input)
+    if fields and PLACE in fields:
+        schema = schema.append(PLACE_FIELD)
+    files = [file for file in task.context.segments(table_input) if not _is_vector(file)]
     test = None
     if condition is not None or hints:
         test = RangeTest(condition or all_of([]), hints)
@@ -57,6 +61,10 @@ def read_chunk(
         for file in files
     ]
     return project(merge(streams, order, workspace), names)
+
+
+def _is_vector(file: SegmentFile) -> bool:
+    return file.stored is not None and file.stored.kind is FileKind.VECTOR
 
 
 def _batch_bytes(task: Task, num_fields: int) -> int:

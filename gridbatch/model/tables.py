@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 PLAIN_CHUNK_BYTES = 64 * 1024 * 1024
 DEFAULT_PARTITIONER = "bucket-murmur3-v1"
+PLACE = "gridbatch.place"
+"""A field that any scan can give: the record's chunk, shifted by PLACE_BITS, plus its row there."""
 PLACE_BITS = 40
-"""A record's place is its chunk's number, shifted by this, plus its row among the chunk's files."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ class TableVersion:
     """The number of a change to the catalog, just after which the table had these files."""
     shape: int = 0
     """The number of its set of fields, among those that the table has had."""
+    field_ids: tuple[int, ...] = ()
+    """Empty while each field's id is its position."""
     num_removed: int = 0
     """In the outcome of a commit, the records that the commit removed."""
 

@@ -144,7 +144,8 @@ def _described(
 
 def _version(table: TableRow, chunks: Iterable[Chunk]) -> TableVersion:
     identity = table.id, table.name, table.version, table.schema, table.layout
-    return TableVersion(*identity, tuple(chunks), table.replicas, table.mark, table.shape)
+    ids = table.shapes[table.shape].ids if table.shapes else ()
+    return TableVersion(*identity, tuple(chunks), table.replicas, table.mark, table.shape, ids)
 
 
 def _segment(
@@ -156,7 +157,7 @@ def _segment(
         row.num_records,
         row.num_bytes,
         _best_holders(state, row),
-        row.statistics,
+        row.statistics if writer.id == reader.id else b"",  # Its types may be of any kind.
         None if row.kind is FileKind.RECORDS else Role(row.kind, row.dead),
         row.chunk << PLACE_BITS,
         mask,

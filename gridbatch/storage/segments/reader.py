@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridbatch.columns.encodings import cheaper_type
+from gridbatch.columns.ranges import ValueRange
 from gridbatch.model.task import SegmentFile
 from gridbatch.storage.segments.checksums import CheckedFile
 from gridbatch.storage.segments.footer import footer_of
@@ -37,6 +38,9 @@ class SegmentReader:
         """Whether each value comes as a number or a code."""
         kind = self._types[name]
         return name in self._coded or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
+
+    def ranges(self, names: Sequence[str]) -> list[dict[str, ValueRange]]:
+        return self.footer.ranges(names)
 
     def group_bytes(self, names: Iterable[str]) -> list[int]:
         """The size of these fields in each group, once decoded."""

@@ -13,7 +13,9 @@ from gridbatch.expr.bound import Bound, all_of
 from gridbatch.expr.evaluate import evaluate
 from gridbatch.expr.skipping import RangeTest
 from gridbatch.model.task import SegmentFile
-from gridbatch.storage.segments.reader import Columns, SegmentReader, open_segment
+from gridbatch.storage.segments.fitting import FittedReader, open_fitted
+from gridbatch.storage.segments.reader import Columns, SegmentReader
+from gridbatch.storage.segments.vectors import dead_rows
 
 _ROW_NUMBER_BYTES = 8
 _DENSE_SHARE = 0.9
@@ -27,22 +29,27 @@ def read_segment(
     batch_bytes: int,
     test: RangeTest | None = None,
     encoded: Collection[str] = (),
+    rows: pa.BooleanArray | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """Yield the records that pass `test`, with `fields` in the order given. A test needs one.
 
     They have the types of `schema`, but that those in `encoded` may have a cheaper form.
+    Only `rows` are looked at, which by default are those that are not dead.
     """
+    if rows is None and file.stored and file.stored.mask:
+        rows = pc.invert(dead_rows(file))
+    num_records = file.num_records if rows is None else rows.true_count
     names = schema.names if fields is None else list(fields)
     touched = list(dict.fromkeys([*names, *(test.fields if test else ())]))
-    if not touched:
-        yield from _rows_without_fields(file.num_records, batch_bytes)
+    if not (touched and num_records):
+        yield from _rows_without_fields(num_records, batch_bytes)
         return
     types = {name: schema.field(name).type for name in touched}
     wanted = pa.schema([schema.field(name) for name in names], schema.metadata)
     # Under a test, only the text of the matches is spelt out.
     as_codes = touched if test else [name for name in names if name in encoded]
-    with open_segment(file, types, as_codes) as segment:
-        for columns in _Scan(segment, names, test, batch_bytes).pieces(touched):
+    with open_fitted(file, types, as_codes) as segment:
+        for columns in _Scan(segment, names, test, batch_bytes).pieces(touched, rows):
             arrays = [
                 columns[name] if name in encoded else decoded(columns[name], types[name])
                 for name in names
@@ -55,24 +62,31 @@ def read_segment(
 
 class _Scan:
     def __init__(
-        self, segment: SegmentReader, names: Sequence[str], test: RangeTest | None, batch_bytes: int
+        self,
+        segment: SegmentReader | FittedReader,
+        names: Sequence[str],
+        test: RangeTest | None,
+        batch_bytes: int,
     ) -> None:
         self._segment, self._names, self._test = segment, names, test
         self._batch_bytes = batch_bytes
         self._group_rows = segment.footer.group_rows
         self._group_bytes = segment.group_bytes(names)
 
-    def pieces(self, touched: Sequence[str]) -> Iterator[Columns]:
-        open_terms = self._possible_groups()
-        for run in _runs(list(open_terms), self._segment.group_bytes(touched), self._batch_bytes):
+    def pieces(self, touched: Sequence[str], rows: pa.BooleanArray | None) -> Iterator[Columns]:
+        open_terms, starts = self._possible_groups(), self._segment.footer.group_starts
+        wanted = {} if rows is None else {g: rows[starts[g] : starts[g + 1]] for g in open_terms}
+        groups = [group for group in open_terms if rows is None or wanted[group].true_count]
+        for run in _runs(groups, self._segment.group_bytes(touched), self._batch_bytes):
             steps = self._steps(set().union(*(open_terms[group] for group in run)))
-            yield from self._matches(run, steps)
+            live = None if rows is None else np.concatenate([as_flags(wanted[g]) for g in run])
+            yield from self._matches(run, steps, live)
 
     def _possible_groups(self) -> dict[int, set[int]]:
         """The groups that may hold a match, each with the terms that its ranges leave open."""
         if self._test is None:
             return {group: set() for group in range(len(self._group_rows))}
-        verdicts = map(self._test.open_terms, self._segment.footer.ranges(self._test.fields))
+        verdicts = map(self._test.open_terms, self._segment.ranges(self._test.fields))
         return {group: terms for group, terms in enumerate(verdicts) if terms is not None}
 
     def _steps(self, positions: set[int]) -> list[Bound]:
@@ -83,8 +97,12 @@ class _Scan:
         others = [term for term, quickly in zip(terms, is_quick, strict=True) if not quickly]
         return [all_of(quick), *others] if quick else others
 
-    def _matches(self, run: list[int], steps: Sequence[Bound]) -> Iterator[Columns]:
-        passes: Flags | None = None  # For each record of `run`, where None is true for all.
+    def _matches(
+        self, run: list[int], steps: Sequence[Bound], live: Flags | None
+    ) -> Iterator[Columns]:
+        # A step that cannot fail may see the dead too, which saves a copy of its fields.
+        sees_dead = bool(steps) and not steps[0].can_fail
+        passes = None if sees_dead else live  # For each record of `run`. None is true for all.
         held: Columns = {}  # The fields that were read, of the records that pass.
         for number, step in enumerate(steps):
             names = sorted(step.fields) or self._names[:1]
@@ -93,6 +111,8 @@ class _Scan:
                 held |= columns if passes is None else _filtered(columns, passes)
             truth = evaluate(step, pa.record_batch(held), "filter")
             kept = as_flags(truth if truth.type == pa.bool_() else truth.cast(pa.bool_()))
+            if passes is None and live is not None:
+                kept = kept & live
             if not kept.any():
                 return
             needed = set(self._names).union(*(later.fields for later in steps[number + 1 :]))

@@ -52,6 +52,10 @@ def pack_statistics(ranges: Mapping[str, ValueRange], sorted_by: Collection[str]
 
 def segment_ranges(segment: Segment | SegmentFile) -> dict[str, ValueRange]:
     known = unpack(segment.statistics) if segment.statistics else {}
+    stored = segment if isinstance(segment, Segment) else segment.stored
+    if stored and stored.origin:
+        sources = {name: name for name in known} | dict(stored.origin.renamed)
+        known = {name: known[source] for name, source in sources.items() if source in known}
     return {
         name: ValueRange(low, high, num_nulls, segment.num_records, *guess)
         for name, (low, high, num_nulls, *guess) in known.items()

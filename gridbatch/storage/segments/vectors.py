@@ -1,0 +1,45 @@
+"""Deletion vectors: segments whose every record is the bitmap of another segment's dead."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gridbatch.columns.buffers import as_arrow
+from gridbatch.model.task import SegmentFile
+from gridbatch.storage.segments.reader import open_segment
+from gridbatch.storage.segments.writer import SegmentWriter
+
+_SCHEMA = pa.schema({"length": pa.int64(), "dead": pa.large_binary()})
+_TYPES = dict(zip(_SCHEMA.names, _SCHEMA.types, strict=True))
+
+
+def dead_rows(file: SegmentFile) -> pa.BooleanArray:
+    """A bit for each record of a segment."""
+    mask = file.stored.mask if file.stored else None
+    if mask is None or file.vector is None:
+        bits = np.full(-(-file.num_records // 8), 0xFF if mask else 0, np.uint8)
+        return as_bitmap(bits, file.num_records)
+    return read_bitmap(SegmentFile(file.vector.path, 0, file.vector.num_bytes), mask.entry)
+
+
+def as_bitmap(bits: object, length: int) -> pa.BooleanArray:
+    return pa.Array.from_buffers(pa.bool_(), length, [None, pa.py_buffer(bits)])
+
+
+def read_bitmap(vector: SegmentFile, entry: int) -> pa.BooleanArray:
+    with open_segment(vector, _TYPES) as reader:
+        columns = reader.read([entry], _SCHEMA.names)
+    return as_bitmap(columns["dead"][0].as_buffer(), columns["length"][0].as_py())
+
+
+def write_vector(bitmaps: Iterable[pa.BooleanArray], folder: Path) -> SegmentFile:
+    """Each bitmap is a row group, so that it is read alone. None may be a slice."""
+    writer = SegmentWriter(folder, _SCHEMA)
+    for bitmap in bitmaps:
+        bits = bitmap.buffers()[1]
+        offsets = as_arrow(np.array([0, -(-len(bitmap) // 8)]))
+        dead = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets.buffers()[1], bits])
+        writer.write_group(pa.record_batch([as_arrow(np.array([len(bitmap)])), dead], _SCHEMA))
+    return writer.finish()

@@ -97,7 +97,7 @@ class FileSource(Source):
 
 
 def _chosen(present: Sequence[str], wanted: Sequence[str] | None) -> Sequence[str]:
-    return present if wanted is None else [name for name in wanted if name in present]
+    return present if wanted is None else list(filter(set(present).__contains__, wanted))
 
 
 class _FileSplit:

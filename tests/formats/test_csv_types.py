@@ -195,3 +195,15 @@ def test_a_tables_types_are_used_but_drop_no_zeros(tmp_path):
 def test_types_for_an_unknown_field_are_refused(tmp_path):
     with pytest.raises(SchemaError, match=r"no field 'V'\. Did you mean 'v'"):
         column_of(tmp_path, ["1"], types={"V": "string"})
+
+
+def test_each_of_many_columns_takes_its_own_type(tmp_path):
+    last_cells = {7: "1.5", 130: "007", 131: "NA", 299: "x"}
+    lines = [[f"c{at}" for at in range(300)], *[map(str, range(300)) for _ in range(9)]]
+    lines.append([last_cells.get(at, "0") for at in range(300)])
+    path = saved(tmp_path / "a.csv", "".join(",".join(line) + "\n" for line in lines))
+    table = read(path, cuts=[WHOLE, (5000, 1000)])
+    expected = {7: 1.5, 130: "007", 131: None, 299: "x"}
+    for at, column in enumerate(table.columns):
+        last = expected.get(at, 0)
+        assert_same(column, [at if last is None else type(last)(at)] * 9 + [last])

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridbatch.model.errors import ProtocolError
+from gridbatch.model.errors import Failure, GridBatchError, ProtocolError
 from gridbatch.net.frames import MAX_FRAME_BYTES, Frame, FrameParser, frame_start
-from gridbatch.net.messages import decode_header
+from gridbatch.net.messages import EndOfExchange, decode_header, encode_header
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 frames = st.lists(
@@ -58,6 +58,20 @@ def test_random_bytes_give_frames_or_a_protocol_error_in_bounded_memory(parts, s
 def test_a_random_header_decodes_or_is_a_protocol_error(data):
     with contextlib.suppress(ProtocolError):
         assert decode_header(b"\x93\xa1A" + data).name == "A"
+
+
+@seeded
+@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255)), max_size=4), steps)
+def test_a_damaged_message_is_read_or_is_one_of_our_errors(changes, step):
+    header = encode_header(EndOfExchange(Failure.of(ProtocolError("refused"))))
+    data = bytearray(wire([Frame(header, b"payload")] * 2))
+    for position, byte in changes:
+        data[position % len(data)] = byte
+    parser = FrameParser()
+    with contextlib.suppress(GridBatchError):
+        for frame in parse(parser, bytes(data), step):
+            decode_header(frame.header).raise_failure()
+    assert parser.buffered_bytes <= len(data)
 
 
 def test_a_claimed_length_allocates_nothing():

@@ -35,6 +35,8 @@ from gridbatch.formats.text_types.inference import Form, is_text_for_good, type_
 from gridbatch.formats.text_types.parsing import apply_types, declared_parsers, parse_inferred
 from gridbatch.formats.text_types.spelling import Spelling, nulled
 
+_COLUMNS_PER_BLOCK_SCALE = 250
+_MAX_BLOCK_SCALE = 4
 _TEXT = pa.string()
 _TEXT_FORM = Form.TEXT.value
 
@@ -80,7 +82,9 @@ class CsvReader(Reader):
                 return
         doubts = self._new_doubts()
         row_doubts = RowDoubts(doubts, options, quoting, len(layout.names))
-        for block in read_blocks(piece, options.encoding, reading.batch_bytes, quoting):
+        # Each block has a cost for each column, so those of a wide file are larger.
+        scale = min(_MAX_BLOCK_SCALE, 1 + len(layout.names) // _COLUMNS_PER_BLOCK_SCALE)
+        for block in read_blocks(piece, options.encoding, reading.batch_bytes, quoting, scale):
             for part in self._sound_parts(block, layout, reading, row_doubts):
                 rows = CsvRows(part, layout, options, reading.bad_rows)
                 yield self._raw_batch(rows, part, reading, doubts)

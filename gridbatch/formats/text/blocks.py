@@ -172,10 +172,10 @@ def last_record_end(data: ByteRange, floor: int, end: int, quoting: Quoting) -> 
 
 
 def read_blocks(
-    piece: Piece, encoding: str, block_bytes: int, quoting: Quoting = NO_QUOTING
+    piece: Piece, encoding: str, block_bytes: int, quoting: Quoting = NO_QUOTING, scale: int = 1
 ) -> Generator[Block, None, None]:
     """Yield valid UTF-8 without a byte order mark. Only the last block can end inside quotes."""
-    block_bytes = max(1, min(block_bytes, _MAX_BLOCK_BYTES))
+    block_bytes = max(1, min(block_bytes, _MAX_BLOCK_BYTES)) * scale
     offset, line, pending = piece.start, piece.first_line, b""
     with contextlib.closing(TextStream(piece.file, encoding, offset)) as stream:
         if offset == 0:

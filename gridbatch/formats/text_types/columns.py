@@ -41,14 +41,22 @@ def forms_of_columns(
     forms: dict[str, int] = {}
     for (expected, _), names in groups.items():
         spelling = spellings[names[0]]
-        for group in alike(names, len(columns[names[0]])):
-            if expected and len(group) > 1:
-                joined = pa.concat_arrays([columns[name] for name in group])
-                if forms_of(joined, spelling) in Form(expected):
-                    forms |= dict.fromkeys(group, expected)
-                    continue
-            forms |= {name: forms_of(columns[name], spelling).value for name in group}
+        pending = alike(names, len(columns[names[0]])) if expected else [[name] for name in names]
+        while pending:
+            group = pending.pop()
+            found = forms_of(_joined([columns[name] for name in group]), spelling)
+            if len(group) == 1:
+                forms[group[0]] = found.value
+            elif found in Form(expected):
+                forms |= dict.fromkeys(group, expected)
+            else:
+                size = max(1, len(group) // 8)
+                pending += [group[start : start + size] for start in range(0, len(group), size)]
     return forms
+
+
+def _joined(columns: list[pa.Array]) -> pa.Array:
+    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
 
 
 def _form_of_first(cells: pa.Array, spelling: Spelling) -> int:
@@ -62,7 +70,5 @@ def _form_of_first(cells: pa.Array, spelling: Spelling) -> int:
 def parse_together(
     columns: list[pa.Array], parse: Callable[[pa.Array], pa.Array]
 ) -> list[pa.Array]:
-    if len(columns) == 1:
-        return [parse(columns[0])]
-    parsed, num_rows = parse(pa.concat_arrays(columns)), len(columns[0])
+    parsed, num_rows = parse(_joined(columns)), len(columns[0])
     return [parsed.slice(number * num_rows, num_rows) for number in range(len(columns))]

@@ -102,6 +102,8 @@ def _timestamp_type(forms: Form) -> pa.DataType:
 def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
     cells = cells.drop_null()
     # A cast that fails is slow, and most text shows itself at once.
+    if len(cells) and _is_word(cells[0].as_py().strip(" "), spelling):
+        return Form.TEXT
     if len(cells) > _TRIAL_VALUES and is_text_for_good(forms_of(cells[:_TRIAL_VALUES], spelling)):
         return Form.TEXT
     if spelling.date_format is None and are_counts(cells, _SAFE_DIGITS):
@@ -121,6 +123,15 @@ def forms_of(cells: pa.Array, spelling: Spelling) -> Form:
         return _number_forms(values, spelling)
     except pa.ArrowInvalid:
         return Form.TEXT
+
+
+def _is_word(cell: str, spelling: Spelling) -> bool:
+    return (
+        cell[:1].isalpha()
+        and cell not in spelling.null_words
+        and cell.lower() not in ("true", "false", "nan", "inf", "infinity")
+        and not (spelling.date_format or looks_like_date(cell))
+    )
 
 
 def are_counts(cells: pa.Array, most_digits: float = math.inf) -> bool:

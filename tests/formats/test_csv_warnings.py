@@ -27,6 +27,7 @@ DOUBTS = [
     ("1\ta\\nb\t\\N\n", "line 1: .*dialect='postgres'", [{"dialect": "postgres"}]),
     ("Guests,,\nName,City,Tier\nAnn,Oslo,Gold\n", "line 1: .*skip_rows=0 or skip_rows=1", TITLE),
     ("Full name,,\nAnn,Oslo,Gold\nBo,Rome,Blue\n", "line 1: .*for a title", TITLE),
+    ("Sales for March\nid\n1\n2\n", "line 1: .*for the header.*skip_rows=1", TITLE),
     ("# Our guests\nName\nAnn\n", "line 1: .*comment=", [{"comment": ""}, {"comment": "#"}]),
     ('id\tnote\n1\t"tall\n2\tshort\n3\t6 ft"', "line 2: .*3 lines.*quote=", QUOTE),
     ('a,b,c\r\nx,y,0\r\nx,",1\r\nz,",2\r\nw,v,3\r\n', "line 3: .*2 lines.*quote=", QUOTE),

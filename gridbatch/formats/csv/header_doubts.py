@@ -63,6 +63,10 @@ def doubt_header(
 
 def _may_begin_with_title(rows: Sequence[Row]) -> bool:
     """Whichever way the first row was taken, the other may have been meant."""
+    if len(rows) > 3 and all(len(row.cells) == 1 for row in rows):
+        first, second, *below = (row.cells[0].strip() for row in rows)
+        is_name = look_of(second) in (Look.WORDS, Look.CAPITALIZED)
+        return " " in first and is_name and all(map(is_value, below))
     return (
         len(rows) > 1
         and could_be_either(rows[0], rows[1], rows[2:])

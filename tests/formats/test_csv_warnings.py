@@ -115,6 +115,7 @@ def test_a_warning_reaches_the_caller_once(grid, tmp_path, types):
         "k,n\na,1\nb,\\N\nc,NULL\n",
         "country,path\nNA,C:\\New\nNone,NULLABLE\n",
         "phone,zip\n912 345 678,007\n(555) 123,1-\n",
+        "Lost items\n\ncode\n1\n2\n",
         "x, y\n1, 2\n",
         "version\n1.2.10\n1.3.11\n",
         "day\n31/01/2025\n01/31/2025\n",

@@ -52,7 +52,7 @@ def doubt_header(
             f" names= and skip_rows={head.line_at(records[0].start)}; to keep it,"
             f" skip_rows={head.line_at(header.start) - 1}.",
         )
-    if doubts.is_open("trim") and _has_padded_text([header, *records]):
+    if doubts.is_open("trim") and len(header.cells) > 1 and _has_padded_text([header, *records]):
         doubts.warn(
             "trim",
             head.place(records[0].start),
@@ -66,7 +66,7 @@ def _may_begin_with_title(rows: Sequence[Row]) -> bool:
     if len(rows) > 3 and all(len(row.cells) == 1 for row in rows):
         first, second, *below = (row.cells[0].strip() for row in rows)
         is_name = look_of(second) in (Look.WORDS, Look.CAPITALIZED)
-        return " " in first and is_name and all(map(is_value, below))
+        return " " in first and is_name and not rows[1].follows_gap and all(map(is_value, below))
     return (
         len(rows) > 1
         and could_be_either(rows[0], rows[1], rows[2:])

@@ -9,7 +9,7 @@ from gridbatch.expr.bound import Bound, all_of
 from gridbatch.expr.skipping import RangeTest
 from gridbatch.model.tables import PLACE, FileKind
 from gridbatch.model.task import SegmentFile
-from gridbatch.model.units import KIB
+from gridbatch.model.units import KIB, MIB
 from gridbatch.ops.changes.edits import PLACE_FIELD
 from gridbatch.ops.sort.merge import merge
 from gridbatch.storage.segments.scan import read_segment
@@ -18,6 +18,7 @@ from gridbatch.storage.segments.writer import MAX_ROW_GROUP_BYTES
 
 _MIN_MERGE_BATCH_BYTES = 64 * KIB
 _BATCH_BYTES_PER_FIELD = 32 * KIB
+_COMPACT_BATCH_BYTES = 20 * MIB
 
 
 def read_chunk(
@@ -50,7 +51,8 @@ def read_chunk(
     task.whole_inputs.append(lambda: read_chunk(task, table_input, None, (), condition))
     workspace = task.workspace
     if not order or _follow_each_other(files, order[0]):
-        batch_bytes, encoded = _batch_bytes(task, len(names)), frozenset(encoded)
+        encoded = frozenset(encoded)
+        batch_bytes = _batch_bytes(task, len(names), is_compact=bool(encoded or test))
         batches = (read_segment(file, schema, names, batch_bytes, test, encoded) for file in files)
         return Stream(subschema(schema, names), itertools.chain.from_iterable(batches))
     read = list(dict.fromkeys([*names, *order]))
@@ -67,11 +69,15 @@ def _is_vector(file: SegmentFile) -> bool:
     return file.stored is not None and file.stored.kind is FileKind.VECTOR
 
 
-def _batch_bytes(task: Task, num_fields: int) -> int:
-    """Each field of each batch has a fixed cost, so very wide records come in larger batches."""
+def _batch_bytes(task: Task, num_fields: int, *, is_compact: bool) -> int:
+    """Each field of each batch has a fixed cost, so more is decoded at once where memory allows.
+
+    Records are compact if they come in cheaper forms, or only some of them do.
+    """
     wide_bytes = min(num_fields * _BATCH_BYTES_PER_FIELD, MAX_ROW_GROUP_BYTES)
+    wanted_bytes = max(wide_bytes, _COMPACT_BATCH_BYTES if is_compact else 0)
     affordable_bytes = 0 if task.context.batch_bytes else task.workspace.memory_bytes // 32
-    return max(task.workspace.batch_bytes, min(wide_bytes, affordable_bytes))
+    return max(task.workspace.batch_bytes, min(wanted_bytes, affordable_bytes))
 
 
 def _follow_each_other(files: Sequence[SegmentFile], first_key: str) -> bool:

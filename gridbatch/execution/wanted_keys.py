@@ -55,8 +55,8 @@ class WantedKeys:
         return self.large(task.hinting(self._read_ahead(task)[1]))
 
     def _read_ahead(self, task: Task) -> tuple[Stream, list[Hint]]:
-        if self in task.read_ahead:
-            return task.read_ahead.pop(self)
+        if (key := (self, task.index)) in task.read_ahead:
+            return task.read_ahead.pop(key)
         stream, head = self.small(task), []
         room_records, room_bytes, hints = MAX_RECORDS, task.workspace.batch_bytes, []
         for batch in stream.batches:
@@ -67,8 +67,8 @@ class WantedKeys:
         else:
             hints = [_hint(use, stream.schema.field(use.name).type, head) for use in self.uses]
         batches = itertools.chain(_drained(head), stream.batches)
-        task.read_ahead[self] = Stream(stream.schema, batches), hints
-        return task.read_ahead[self]
+        task.read_ahead[key] = Stream(stream.schema, batches), hints
+        return task.read_ahead[key]
 
 
 def _drained(batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -38,6 +38,8 @@ def compare(operator: str, left: Value, right: Value) -> pa.Array:
     if has_decimal and (result := short_decimals.compare(operator, left, right)) is not None:
         return result
     if left.type == right.type and _is_compared_as_it_is(left.type):
+        if len(numbers := [n for n in map(_plain_numbers, (left, right)) if n is not None]) == 2:
+            return as_arrow(short_decimals.OPERATORS[operator](*numbers))
         return COMPARISONS[operator](left, right)
     left, right = as_columns(left, right)
     if pa.null() in (left.type, right.type):
@@ -79,6 +81,14 @@ def _are_same_if_present(left: pa.Array, right: pa.Array) -> Flags:
     if all(map(pa.types.is_floating, types)):
         return same | (np.isnan(as_numbers(left)) & np.isnan(as_numbers(right)))
     return same
+
+
+def _plain_numbers(value: Value) -> Numbers | None:
+    """Numbers or times without nulls, which NumPy compares twice as fast as Arrow."""
+    if not pa.types.is_primitive(value.type) or value.type == pa.bool_():
+        return None
+    array = value if isinstance(value, pa.Array) else pa.repeat(value, 1)
+    return None if array.null_count else as_numbers(array)
 
 
 def _is_compared_as_it_is(data_type: pa.DataType) -> bool:

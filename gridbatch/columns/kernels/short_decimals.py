@@ -17,7 +17,7 @@ from gridbatch.columns.encodings import MAX_SHORT_DECIMAL_DIGITS
 from gridbatch.columns.kernels.decimals import as_decimal_type, fits_in_words
 
 _LIMIT = 10**MAX_SHORT_DECIMAL_DIGITS
-_OPERATORS = {
+OPERATORS = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -67,13 +67,13 @@ def calculate(symbol: str, left: Value, right: Value, result_type: pa.DataType) 
     if symbol == "*":
         return _as_short(a.counts * b.counts, bound, result_type, nulls)
     if symbol in ("+", "-"):
-        return _as_short(_OPERATORS[symbol](a.at(scale), b.at(scale)), bound, result_type, nulls)
+        return _as_short(OPERATORS[symbol](a.at(scale), b.at(scale)), bound, result_type, nulls)
     divisors = b.at(scale) if nulls is None else np.where(nulls, 1, b.at(scale))
     if not np.all(divisors):
         raise ZeroDivisionError("divide by zero")
     if symbol == "/":
         return _divide(a.at(scale), divisors, bound, result_type, nulls)
-    return _as_short(_OPERATORS[symbol](a.at(scale), divisors), bound, result_type, nulls)
+    return _as_short(OPERATORS[symbol](a.at(scale), divisors), bound, result_type, nulls)
 
 
 def compare(symbol: str, left: Value, right: Value) -> pa.Array | None:
@@ -81,7 +81,7 @@ def compare(symbol: str, left: Value, right: Value) -> pa.Array | None:
         return None
     a, b, _ = fitting
     scale = max(a.scale, b.scale)
-    return as_arrow(_OPERATORS[symbol](a.at(scale), b.at(scale)), _either_null(a, b))
+    return as_arrow(OPERATORS[symbol](a.at(scale), b.at(scale)), _either_null(a, b))
 
 
 def convert(numbers: pa.Array, target: pa.DataType) -> pa.Array | None:

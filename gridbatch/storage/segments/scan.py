@@ -153,13 +153,13 @@ def _filtered(columns: Columns, passes: Flags) -> Columns:
     count = int(np.count_nonzero(passes))
     if not columns or count == len(passes):
         return columns
-    batch, first = pa.record_batch(columns), int(passes.argmax())
-    if passes[first : first + count].all():
-        kept = batch.slice(first, count)
-    elif count > _DENSE_SHARE * len(passes):
-        kept = batch.filter(as_arrow(passes))
-    else:
-        kept = pc.take(batch, as_arrow(np.flatnonzero(passes)), boundscheck=False)
+    first = int(passes.argmax())
+    if passes[first + count - 1] and passes[first : first + count].all():
+        return {name: column.slice(first, count) for name, column in columns.items()}
+    if count > _DENSE_SHARE * len(passes):
+        mask = as_arrow(passes)  # Given a whole batch, Arrow would take by numbers after all.
+        return {name: column.filter(mask) for name, column in columns.items()}
+    kept = pc.take(pa.record_batch(columns), as_arrow(np.flatnonzero(passes)), boundscheck=False)
     return dict(zip(columns, kept.columns, strict=True))
 
 

@@ -44,7 +44,7 @@ async def submit(
     try:
         prepared = await prepare(session, work, lease.id)
         await upload_inputs(session, prepared, RULES, lease.id, progress.show_steps)
-        stages = plan_round(prepared.recipe(), RULES).graph_stages(
+        stages = plan_round(prepared.recipe(), RULES, session.local_slots).graph_stages(
             lambda program: pack(program, by_reference=session.settings.debug)
         )
         graph = JobGraph(

@@ -10,7 +10,7 @@ from pathlib import Path
 from gridbatch.client.background import Background
 from gridbatch.client.settings import Settings
 from gridbatch.cluster.launch.embedded import EmbeddedCluster
-from gridbatch.cluster.machine import keep_freed_buffers
+from gridbatch.cluster.machine import keep_freed_buffers, usable_cores
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.cluster.worker.executor_launch import discard_unused
 from gridbatch.model.errors import GridBatchError, UsageError
@@ -51,6 +51,11 @@ class Session:
     @property
     def is_open(self) -> bool:
         return self._background is not None and not self._background.is_stopped
+
+    @property
+    def local_slots(self) -> int | None:
+        """How many tasks run at once, if all of them run on this machine."""
+        return (self.settings.slots or usable_cores()) if self._embedded else None
 
     def require_scratch_dir(self) -> Path:
         if not self.is_open:

@@ -1,14 +1,12 @@
 """Running bound expressions on batches, which may hold the cheaper forms of their fields."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 
 from gridbatch.columns.encodings import decoded
 from gridbatch.columns.stream import Stream
-from gridbatch.expr.binding import bind, bind_condition
-from gridbatch.expr.bound import Bound, column
-from gridbatch.expr.expression import Expression
+from gridbatch.expr.bound import Bound
 from gridbatch.expr.scope import BatchScope, repeated_among
 
 
@@ -59,19 +57,6 @@ def project(
         return pa.RecordBatch.from_arrays([output(scope, *c) for c in columns], schema.names)
 
     return Stream(schema, map(projected, stream.batches))
-
-
-def filter_by(stream: Stream, expression: Expression) -> Stream:
-    return filter_stream(stream, bind_condition(expression, stream.schema, "filter"))
-
-
-def derive(stream: Stream, expressions: Mapping[str, Expression]) -> Stream:
-    """Set each field in turn, so that a later expression sees the earlier results."""
-    for name, expression in expressions.items():
-        columns = {field.name: column(field.name, field.type) for field in stream.schema}
-        columns[name] = bind(expression, stream.schema, "derive")
-        stream = project(stream, list(columns.items()))
-    return stream
 
 
 def _decoded_except(

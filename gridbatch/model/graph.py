@@ -30,14 +30,15 @@ class StageInput:
     """A position in `JobGraph.stages`."""
     part: int = 0
     part_per_task: bool = False
-    """Task i reads part `part + i`, as in a shuffle."""
+    """Task i reads part `part + i * part_stride`, as in a shuffle."""
     producers: tuple[tuple[int, ...], ...] | None = None
     """For each task, the earlier tasks that it reads. By default it reads them all."""
     is_bulk: bool = True
     """False for schemas, samples, boundary records and partial results."""
+    part_stride: int = 1
 
     def part_for(self, task: int) -> int:
-        return self.part + task if self.part_per_task else self.part
+        return self.part + task * self.part_stride if self.part_per_task else self.part
 
 
 @dataclass(frozen=True)

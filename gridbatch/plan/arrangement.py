@@ -70,6 +70,9 @@ class Arrangement:
         return self.layout and replace(self.layout, order_by=self.order[len(self.layout.index) :])
 
 
+NO_CLAIMS = Arrangement()
+
+
 def routes_alike(first: Layout | None, second: Layout | None) -> bool:
     if first is None or second is None:
         return False

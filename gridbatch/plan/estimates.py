@@ -12,7 +12,7 @@ from gridbatch.expr.bound import Bound
 from gridbatch.plan.logical.calls import Producer
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.keyed import Aggregate, Distinct
-from gridbatch.plan.logical.node import Node
+from gridbatch.plan.logical.node import Node, only
 from gridbatch.plan.logical.ordering import Limit, Sort
 from gridbatch.plan.logical.records import Filter, Project
 from gridbatch.plan.logical.sources import Read, Scan, Staged
@@ -44,6 +44,12 @@ def estimate(node: Node) -> Estimate:
 
 def estimated_bytes(node: Node) -> float:
     return estimate(node).records * _record_bytes(node.schema)
+
+
+def estimated_bytes_read(node: Scan) -> float:
+    """Before any record is skipped."""
+    names = frozenset(node.names).union(*(each.fields for each in node.conditions))
+    return node.table.version.num_records * _record_bytes(only(node.table.schema, names))
 
 
 def _estimate(node: Node, *inputs: Estimate) -> Estimate:

@@ -1,7 +1,8 @@
 """A plan as text."""
 
 from gridbatch.plan.arrangement import listed
-from gridbatch.plan.physical.stages import Draft, Plan, drafts_read
+from gridbatch.plan.physical.drafts import Draft, drafts_read
+from gridbatch.plan.physical.stages import Plan
 
 
 def explain(plan: Plan) -> str:

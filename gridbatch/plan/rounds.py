@@ -19,12 +19,13 @@ from gridbatch.plan.logical.records import Conform, Filter, Project
 from gridbatch.plan.logical.sources import Leaf, Staged
 from gridbatch.plan.logical.traversal import rewrite, walk
 from gridbatch.plan.logical.unknown import Open, Typing
+from gridbatch.plan.physical.drafts import Draft, drafts_read
 from gridbatch.plan.physical.exchange import rereadable
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.outputs import SETTLE, converted, evidence_port
 from gridbatch.plan.physical.planner import flow_of, translate
 from gridbatch.plan.physical.records import selected
-from gridbatch.plan.physical.stages import Draft, Plan, drafts_read
+from gridbatch.plan.physical.stages import Plan
 from gridbatch.plan.rules import Rule, optimize
 from gridbatch.plan.rules.prune_fields import fields_needed, prune_fields
 from gridbatch.plan.steps import Entry, Recipe, given
@@ -47,11 +48,13 @@ class _Unsettled:
         return with_unread_fields(Staged(found, read, self.flow.max_bytes), self.expected)
 
 
-def plan_round(recipe: Recipe, rules: Sequence[Rule], first_position: int = 0) -> Plan:
+def plan_round(
+    recipe: Recipe, rules: Sequence[Rule], num_slots: int | None, first_position: int = 0
+) -> Plan:
     binding = bind(recipe, sketches=first_position == 0)
     if not binding.untyped:
         ends = [binding.nodes[end] for end in recipe.ends]
-        return Plan(translate(optimize(ends, rules)), first_position)
+        return Plan(translate(optimize(ends, rules)), first_position, num_slots)
     needed = needed_fields(recipe, binding, rules)
     producers = {n: _narrowed(node.source, needed.get(node)) for n, node in binding.untyped.items()}
     kept = _kept_steps(recipe, binding)
@@ -59,7 +62,7 @@ def plan_round(recipe: Recipe, rules: Sequence[Rule], first_position: int = 0) -
     planned = translate(optimize(list(roots.values()), rules))
     flows = {number: rereadable(flow) for number, flow in zip(roots, planned, strict=True)}
     drafts = [draft for flow in flows.values() for draft in drafts_read(flow.reads)]
-    plan = Plan(drafts, first_position)
+    plan = Plan(drafts, first_position, num_slots)
 
     entries, unsettled, reads = dict(recipe.entries), {}, {}
     for number, flow in flows.items():
@@ -72,8 +75,10 @@ def plan_round(recipe: Recipe, rules: Sequence[Rule], first_position: int = 0) -
         else:
             entries[number] = Entry(given(_staged(binding.nodes[number], flow)))
     rest = Recipe(entries, recipe.ends).without_unused()
-    resume = partial(_resume, rest, unsettled, rules, first_position + len(plan.drafts) + 1)
-    return Plan([*drafts, Draft((SETTLE,), 1, resume, reads, num_parts=1)], first_position)
+    next_position = first_position + len(plan.drafts) + 1
+    resume = partial(_resume, rest, unsettled, rules, num_slots, next_position)
+    settling = Draft((SETTLE,), 1, resume, reads, num_parts=1)
+    return Plan([*drafts, settling], first_position, num_slots)
 
 
 def sketch(recipe: Recipe, rules: Sequence[Rule]) -> Plan:
@@ -109,11 +114,13 @@ def _resume(
     rest: Recipe,
     unsettled: Mapping[int, _Unsettled],
     rules: Sequence[Rule],
+    num_slots: int | None,
     first_position: int,
     task: Task,
 ) -> None:
     settled = {number: Entry(given(each.settled(task))) for number, each in unsettled.items()}
-    plan = plan_round(Recipe({**rest.entries, **settled}, rest.ends), rules, first_position)
+    recipe = Recipe({**rest.entries, **settled}, rest.ends)
+    plan = plan_round(recipe, rules, num_slots, first_position)
     context = task.context
     context.counters.later_stages = plan.graph_stages(partial(repack, like=context.program))
 

@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from gridbatch.columns.stream import Stream
-from gridbatch.expr.evaluate import derive
 from gridbatch.expr.expression import field
+from tests.expr.support import derive
 
 PATTERNS = [
     "",

@@ -16,9 +16,9 @@ import pyarrow as pa
 import pytest
 
 from gridbatch.columns.stream import Stream
-from gridbatch.expr.evaluate import derive, filter_by
 from gridbatch.expr.expression import as_expression, field
 from gridbatch.model.errors import SchemaError, UsageError
+from tests.expr.support import derive, filter_by
 
 a, b, c = field("a"), field("b"), field("c")
 D = Decimal

@@ -15,7 +15,6 @@ import pytest
 from gridbatch.columns.blocks import decode_block, encode_block
 from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.stream import Stream, Workspace
-from gridbatch.expr.evaluate import derive, filter_by
 from gridbatch.expr.expression import field
 from gridbatch.model.errors import SchemaError, UsageError
 from gridbatch.model.units import KIB, MIB
@@ -27,6 +26,7 @@ from gridbatch.ops.aggregate.streams import (
     partial_aggregate,
 )
 from gridbatch.ops.sort.external import sort
+from tests.expr.support import derive, filter_by
 
 D = Decimal
 OTHER_NAN = np.array([0xFFF8000000000001], np.uint64).view(np.float64).item()

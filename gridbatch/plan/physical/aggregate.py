@@ -14,7 +14,7 @@ from gridbatch.ops.aggregate.streams import (
     finish_aggregate,
     partial_aggregate,
 )
-from gridbatch.plan.arrangement import Arrangement, Names
+from gridbatch.plan.arrangement import NO_CLAIMS, Arrangement, Names
 from gridbatch.plan.estimates import estimated_bytes
 from gridbatch.plan.logical.keyed import Aggregate
 from gridbatch.plan.logical.node import Observed
@@ -73,7 +73,7 @@ def _then(
     flow: Flow,
     operator: str,
     aggregator: Aggregator,
-    arrangement: Arrangement = Arrangement(),  # noqa: B008
+    arrangement: Arrangement = NO_CLAIMS,
 ) -> Flow:
     arguments = (aggregator, node.keys, node.aggregations)
     return flow.then(operator, _aggregate, *arguments, holds_memory=True, arrangement=arrangement)

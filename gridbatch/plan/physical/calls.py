@@ -35,7 +35,8 @@ def plan_map(node: MapCall, flow: Flow) -> Flow:
 
 
 def plan_filter_call(node: FilterCall, flow: Flow) -> Flow:
-    return flow.then("filter", _filter, node.call.function, arrangement=flow.arrangement)
+    function, arrangement = node.call.function, flow.arrangement
+    return flow.then("filter", _filter, function, arrangement=arrangement, work_bytes=None)
 
 
 def plan_group(node: GroupCall, flow: Flow) -> Flow:
@@ -74,7 +75,13 @@ def emit(
     """Go on with `calling(stream, function, *arguments, task)`."""
     function = node.call.function
     emitting = flow.then(
-        function.operator, calling, function, *arguments, max_bytes=None, called_on=called_on
+        function.operator,
+        calling,
+        function,
+        *arguments,
+        max_bytes=None,
+        work_bytes=None,
+        called_on=called_on,
     )
     if node.is_streamed:
         return emitting.then(None, _only_output, node.schema)

@@ -15,8 +15,8 @@ from gridbatch.model.units import MIB
 from gridbatch.ops.distribute import Router, function_router, hash_router
 from gridbatch.ops.sort.external import sort
 from gridbatch.plan.arrangement import Arrangement, Names, listed, without_repeats
+from gridbatch.plan.physical.drafts import Draft, Port
 from gridbatch.plan.physical.flow import Flow
-from gridbatch.plan.physical.stages import Draft, Port
 from gridbatch.udf.function import guarded
 from gridbatch.udf.shipping.packing import unpack
 
@@ -35,6 +35,7 @@ def next_stage(flow: Flow, port: Port, **changes: Any) -> Flow:
         {slot: port},
         max_bytes=flow.max_bytes,
         is_rereadable=True,
+        work_bytes=flow.work_bytes,
     )
     return replace(start, **changes)
 
@@ -69,9 +70,11 @@ def gather(flow: Flow, what: str, fan_in: int | None = None) -> Flow:
     fan_in = fan_in or flow.num_chunks
     chunks = range(flow.num_chunks)
     producers = tuple(tuple(chunks[start : start + fan_in]) for start in chunks[::fan_in])
-    draft = flow.noting(f"hands on only {what}").draft(None, ports.send, num_parts=1)
+    work_bytes = flow.work_bytes if len(producers) == 1 else None
+    noted = flow.noting(f"hands on only {what}")
+    draft = noted.draft(None, ports.send, num_parts=1, work_bytes=work_bytes)
     port = Port(draft, producers=producers, is_bulk=False)
-    return next_stage(flow, port, num_chunks=len(producers))
+    return next_stage(flow, port, num_chunks=len(producers), work_bytes=0)
 
 
 def share(flow: Flow) -> Flow:
@@ -82,7 +85,9 @@ def share(flow: Flow) -> Flow:
 def broadcast(flow: Flow, num_readers: int, reason: str) -> Flow:
     """A flow that has all of these records in each chunk."""
     movement = f"broadcast to each worker, because {reason}"
-    draft = flow.draft(None, ports.send_to_all, num_parts=1, movement=movement)
+    draft = flow.draft(
+        None, ports.send_to_all, num_parts=1, movement=movement, work_bytes=flow.work_bytes
+    )
     return next_stage(flow, Port(draft), num_chunks=num_readers)
 
 
@@ -95,6 +100,7 @@ def shuffle(flow: Flow, num_chunks: int, make_router: ports.MakeRouter, movement
         num_chunks,
         num_parts=num_chunks,
         movement=f"shuffle {movement}",
+        work_bytes=flow.work_bytes,
     )
     return next_stage(flow, Port(draft, part_per_task=True), num_chunks=num_chunks)
 
@@ -107,6 +113,8 @@ def chunks_for(num_bytes: float, most: int) -> int:
 def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
     """Shuffle into a layout's chunks, and leave them unsorted."""
     chunks = f"{layout.num_chunks} chunk{'s' * (layout.num_chunks != 1)}"
+    if layout.partitioner != DEFAULT_PARTITIONER:
+        flow = replace(flow, work_bytes=None)
     moved = shuffle(
         flow,
         layout.num_chunks,

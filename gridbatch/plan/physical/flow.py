@@ -1,15 +1,17 @@
 """A table in the middle of a job: how its chunks are made, and what is known about them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from gridbatch.execution.task import Slot, Step, Task
-from gridbatch.plan.arrangement import Arrangement, Names, without_repeats
-from gridbatch.plan.physical.stages import Draft, Inputs
+from gridbatch.plan.arrangement import NO_CLAIMS, Arrangement, Names, without_repeats
+from gridbatch.plan.physical.drafts import Draft, Inputs
+
+Size = TypeVar("Size", int, float)
 
 Origins = Mapping[str, tuple[Slot, pa.Field]]
 """Fields that come unchanged from a scan in the same task. If that scan leaves out the records with
@@ -31,7 +33,7 @@ class Flow:
     num_chunks: int
     default_chunks: int
     reads: Inputs = field(default_factory=dict)
-    arrangement: Arrangement = Arrangement()
+    arrangement: Arrangement = NO_CLAIMS
     max_bytes: int | None = None
     """A rough bound on its size. It decides how a join's result is ordered, so no rule moves it."""
     is_rereadable: bool = False
@@ -45,9 +47,11 @@ class Flow:
     """How many steps call each other within a task."""
     memory_holders: int = 0
     """How many of them share the task's memory."""
+    work_bytes: float | None = None
+    """Roughly what its stage goes through. None where that says nothing of the time it takes."""
     loosen: Callable[[Leeway], Step] | None = None
     origins: Origins = field(default_factory=dict)
-    called_on: Arrangement = Arrangement()
+    called_on: Arrangement = NO_CLAIMS
     """How the input of the function that made it was arranged."""
 
     def then(
@@ -63,7 +67,7 @@ class Flow:
         The result has no index and no order, unless `claims` gives it an arrangement.
         """
         nothing: dict[str, Any] = {
-            "arrangement": Arrangement(),
+            "arrangement": NO_CLAIMS,
             "is_rereadable": False,
             "loosen": None,
             "origins": {},
@@ -95,6 +99,7 @@ class Flow:
             stays_local=self.stays_local or other.stays_local,
             operators=self.operators + other.operators,
             notes=without_repeats(self.notes, other.notes),
+            work_bytes=total_bytes([self.work_bytes, other.work_bytes]),
             depth=max(self.depth, other.depth),
             memory_holders=self.memory_holders + other.memory_holders,
         )
@@ -122,6 +127,12 @@ class Flow:
             placement_chunks=layout.num_chunks if layout and not self.lies_with_table else None,
             **details,
         )
+
+
+def total_bytes(sizes: Iterable[Size | None]) -> Size | None:
+    listed = list(sizes)
+    known = [size for size in listed if size is not None]
+    return sum(known[1:], known[0]) if len(known) == len(listed) else None
 
 
 def stepping(source: Step, function: Callable[..., Any], *arguments: Any) -> Callable[[Task], Any]:

@@ -55,6 +55,8 @@ def _pairing(
 ) -> Flow:
     left, right = meeting.sides
     both = left.beside(right)
+    if not meeting.keys[LEFT]:
+        both = replace(both, work_bytes=None)
     return both.then(operator, function, right.step, meeting.keys, *arguments, holds_memory=True)
 
 

@@ -19,10 +19,10 @@ from gridbatch.model.errors import JobError
 from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.logical.calls import Output, RawRead
 from gridbatch.plan.logical.unknown import Typing, Untyped
+from gridbatch.plan.physical.drafts import Draft, Port
 from gridbatch.plan.physical.exchange import after_pause
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.sources import reading
-from gridbatch.plan.physical.stages import Draft, Port
 from gridbatch.udf.function import Emitted
 
 SETTLE = "settle types"
@@ -60,7 +60,7 @@ def plan_raw_read(node: RawRead) -> Flow:
     flow = reading(node.opened, sink, tuple(names or source.fields or ()))  # type: ignore[arg-type]
     num_parts = 2 * len(node.output_schemas)
     draft = Draft(flow.operators, flow.num_chunks, sink, {}, num_parts=num_parts, notes=flow.notes)
-    return after_pause(flow, draft)
+    return replace(after_pause(flow, draft), work_bytes=source.num_bytes)
 
 
 def fields_to_read(source: Source, wanted: frozenset[str] | None) -> list[str] | None:

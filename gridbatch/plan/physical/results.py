@@ -8,13 +8,15 @@ from gridbatch.execution import ports
 from gridbatch.execution.storing import store
 from gridbatch.execution.task import Task
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES
+from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.results import Count, Deliver, KnownCount, Save
+from gridbatch.plan.physical.drafts import Draft
 from gridbatch.plan.physical.flow import Flow
-from gridbatch.plan.physical.stages import Draft
 
 
 def plan_count(node: Count, flow: Flow) -> Draft:
-    return flow.given(any_order=True, cheaper_forms=True).draft("count", _count)
+    records = flow.given(any_order=True, cheaper_forms=True)
+    return records.draft("count", _count, work_bytes=flow.work_bytes)
 
 
 def plan_known_count(node: KnownCount) -> Draft:
@@ -22,7 +24,8 @@ def plan_known_count(node: KnownCount) -> Draft:
 
 
 def plan_deliver(node: Deliver, flow: Flow) -> Draft:
-    return flow.draft(None, ports.send, num_parts=1)
+    work_bytes = None if node.shown is Observed.LAYOUT else flow.work_bytes
+    return flow.draft(None, ports.send, num_parts=1, work_bytes=work_bytes)
 
 
 def plan_save(node: Save, flow: Flow) -> Draft:

@@ -15,6 +15,7 @@ from gridbatch.ops.neighbor import keyed_windows, windows
 from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.logical.calls import NeighborCall, RecurseCall
 from gridbatch.plan.physical.calls import call_on_aligned, emit
+from gridbatch.plan.physical.drafts import Draft, Port
 from gridbatch.plan.physical.exchange import (
     gather,
     gather_keys,
@@ -25,7 +26,6 @@ from gridbatch.plan.physical.exchange import (
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.ordering import first_of_each_chunk, sort
 from gridbatch.plan.physical.outputs import Emission
-from gridbatch.plan.physical.stages import Draft, Port
 from gridbatch.udf.function import UserFunction
 
 Folder = Callable[[UserFunction, Stream, Names, Workspace], Stream]
@@ -51,7 +51,13 @@ def plan_recurse(node: RecurseCall, flow: Flow) -> Flow:
     def fold(flow: Flow, folder: Folder) -> Flow:
         arrangement = flow.arrangement.keeping(keys)
         return flow.then(
-            "recurse", _fold, folder, node.call.function, keys, arrangement=arrangement
+            "recurse",
+            _fold,
+            folder,
+            node.call.function,
+            keys,
+            arrangement=arrangement,
+            work_bytes=None,
         )
 
     if not keys:

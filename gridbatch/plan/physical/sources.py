@@ -16,6 +16,7 @@ from gridbatch.formats.source import Source, Split
 from gridbatch.model.graph import TableInput
 from gridbatch.model.tables import DEFAULT_PARTITIONER
 from gridbatch.plan.arrangement import Arrangement, Names, listed
+from gridbatch.plan.estimates import estimated_bytes_read
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.sources import OpenSource, PinnedTable, Read, Scan, Staged, where
 from gridbatch.plan.physical.flow import Flow, Leeway
@@ -43,6 +44,7 @@ def plan_scan(node: Scan) -> Flow:
         operators=(f"scan {pinned.description}",),
         notes=(f"reads {_describe(pinned)}", _fields_note(node.names, node.conditions)),
         memory_holders=bool(table.layout) and any(len(c.segments) > 1 for c in table.chunks),
+        work_bytes=estimated_bytes_read(node),
         loosen=loosen,
         origins={field.name: (slot, field) for field in node.fields},
     )
@@ -102,6 +104,7 @@ def reading(opened: OpenSource, step: Step, names: Names, hints: Sequence[Bound]
         len(opened.splits),
         opened.default_chunks,
         max_bytes=source.num_bytes,
+        work_bytes=source.num_bytes if source.is_cheap_to_reread else None,
         is_rereadable=source.is_cheap_to_reread or opened.needs_upload,
         operators=(f"read {source.description}",),
         notes=(f"reads {source.description}{upload}", _fields_note(names, hints)),

@@ -12,9 +12,9 @@ from gridbatch.execution.task import Slot, Step, Task
 from gridbatch.model.graph import TableInput
 from gridbatch.plan.arrangement import without_repeats
 from gridbatch.plan.logical.ordering import Union
+from gridbatch.plan.physical.drafts import Input, Port, by_input
 from gridbatch.plan.physical.exchange import paused
-from gridbatch.plan.physical.flow import Flow, Leeway
-from gridbatch.plan.physical.stages import Input, Port, by_input
+from gridbatch.plan.physical.flow import Flow, Leeway, total_bytes
 
 # Every input of a stage has an entry for every task.
 _MAX_INPUTS = 64
@@ -39,7 +39,6 @@ def _has_many_inputs(flows: Sequence[Flow]) -> bool:
 
 def _in_turn(flows: Sequence[Flow]) -> Flow:
     starts = list(accumulate((flow.num_chunks for flow in flows), initial=0))
-    sizes = [flow.max_bytes for flow in flows if flow.max_bytes is not None]
     loosen = partial(_steps_in_turn, flows, starts)
     operators = without_repeats(*(flow.operators for flow in flows))
     notes = dict.fromkeys(flow.notes for flow in flows)
@@ -48,7 +47,8 @@ def _in_turn(flows: Sequence[Flow]) -> Flow:
         starts[-1],
         flows[0].default_chunks,
         _shifted_reads(flows, starts),
-        max_bytes=sum(sizes) if len(sizes) == len(flows) else None,
+        max_bytes=total_bytes(flow.max_bytes for flow in flows),
+        work_bytes=total_bytes(flow.work_bytes for flow in flows),
         is_rereadable=all(flow.is_rereadable for flow in flows),
         operators=(*operators[:_MAX_LINES_SHOWN], "union"),
         notes=tuple(islice((line for lines in notes for line in lines), _MAX_LINES_SHOWN)),

@@ -1,6 +1,5 @@
 """Compute once a subplan that was written twice."""
 
-from collections.abc import Hashable
 from dataclasses import fields
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ from gridbatch.plan.logical.traversal import Roots, rewrite
 
 
 def merge_repeats(roots: Roots) -> Roots:
-    first: dict[Hashable, Node] = {}
+    first: dict[object, Node] = {}
 
     def first_alike(node: Node) -> Node:
         return first.setdefault(_signature(node), node) if node.is_pure else node
@@ -18,7 +17,7 @@ def merge_repeats(roots: Roots) -> Roots:
     return rewrite(roots, first_alike)
 
 
-def _signature(node: Node) -> Hashable:
+def _signature(node: Node) -> tuple[object, ...]:
     """Its inputs are among its fields, and count by identity."""
     values = (getattr(node, field.name) for field in fields(node) if field.init)
     return type(node), tuple(tuple(v) if isinstance(v, pa.Schema) else v for v in values)

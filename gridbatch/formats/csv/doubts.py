@@ -20,6 +20,7 @@ from gridbatch.model.warnings import InputWarning, warn
 
 _MAX_SUSPECTS = 20
 """After so many that turn out harmless, a file is trusted."""
+_MANY_QUOTES = 400
 
 
 def _count_lines(data: bytes) -> int:
@@ -49,6 +50,7 @@ class RowDoubts:
 
     def __init__(self, doubts: Doubts, options: Options, quoting: Quoting, width: int) -> None:
         self._doubts, self._options, self._quoting, self._width = doubts, options, quoting, width
+        self._trusts_quotes = width == 1
         self._num_multiline_records = 0
         self._last_block: Block | None = None
 
@@ -59,8 +61,7 @@ class RowDoubts:
             self._last_block = block
         if is_open("dialect") and quoting.escape == b"\\" and quoting.escape in block.data:
             self._look_for_lost_backslash(block)
-        is_trusted = self._width == 1 or self._num_multiline_records >= _MAX_SUSPECTS
-        if is_open("quote") and not is_trusted and quoting.quote in block.data:
+        if is_open("quote") and not self._trusts_quotes and quoting.quote in block.data:
             self._look_for_merged_rows(block, num_records)
 
     def look_for_padded_quotes(self, block: Block) -> None:
@@ -104,6 +105,9 @@ class RowDoubts:
     def _look_for_merged_rows(self, block: Block, num_records: int) -> None:
         data = block.data
         if _count_lines(data) <= num_records:
+            # A writer that quotes so many cells properly leaves no stray quotes.
+            if data.count(self._quoting.quote, 0, 64 * KIB) >= _MANY_QUOTES:
+                self._trusts_quotes = True
             return
         # A start of the block is often enough to come to trust a file with many such records.
         for size in dict.fromkeys((len(data) // 64, len(data))):
@@ -128,6 +132,7 @@ class RowDoubts:
             if len(spans) == _MAX_SUSPECTS:
                 break
         self._num_multiline_records += len(spans)
+        self._trusts_quotes = self._num_multiline_records >= _MAX_SUSPECTS
 
     def _are_rows(self, lines: Sequence[bytes]) -> bool:
         """Each line has a row's cells, with numbers where the first has them, and is not prose."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import heapq
 import sqlite3
 from collections import deque
 from collections.abc import Callable
@@ -52,6 +53,8 @@ class JobStore:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="job-store")
         self._database: sqlite3.Connection | None = None
         self._released: deque[str] = deque()
+        self._in_memory: dict[str, JobDetail] = {}
+        """Jobs that only read, and that a full disk had no room for. Oldest first."""
 
     async def begin_epoch(self) -> int:
         """Return a number that no earlier run of the master had."""
@@ -81,7 +84,17 @@ class JobStore:
             )
             return True
 
-        return await self._transact(insert)
+        if graph.id in self._in_memory:
+            return False
+        try:
+            return await self._transact(insert)
+        except StorageError:
+            if any(stage.target for stage in graph.stages):
+                raise
+        self._in_memory[graph.id] = JobDetail(report, ())
+        if len(self._in_memory) > HISTORY_JOBS:
+            del self._in_memory[next(iter(self._in_memory))]
+        return True
 
     async def update(self, outcome: JobOutcome, attempts: tuple[AttemptReport, ...]) -> None:
         """A job whose stored state is no longer running is never run again."""
@@ -93,7 +106,10 @@ class JobStore:
                 (*values, outcome.report.id),
             )
 
-        await self._transact(write)
+        if outcome.report.id in self._in_memory:
+            self._in_memory[outcome.report.id] = JobDetail(outcome.report, attempts)
+        else:
+            await self._transact(write)
 
     def note_released(self, job_id: str) -> None:
         """Releasing a job's files twice is harmless, so this waits for another's sync."""
@@ -107,9 +123,13 @@ class JobStore:
 
     async def reports(self) -> list[JobReport]:
         rows = await self._select("SELECT report FROM jobs ORDER BY position")
-        return [codec.decode(JobReport, report) for (report,) in rows]
+        stored = [codec.decode(JobReport, report) for (report,) in rows]
+        unstored = [detail.report for detail in self._in_memory.values()]
+        return list(heapq.merge(stored, unstored, key=lambda report: report.submitted_at))
 
     async def outcome(self, job_id: str) -> JobOutcome | None:
+        if job_id in self._in_memory:
+            return JobOutcome(self._in_memory[job_id].report)
         for report, tables in await self._select(
             "SELECT report, tables FROM jobs WHERE id = ?", job_id
         ):
@@ -125,7 +145,7 @@ class JobStore:
             return JobDetail(
                 codec.decode(JobReport, report), codec.decode(tuple[AttemptReport, ...], attempts)
             )
-        return None
+        return self._in_memory.get(job_id)
 
     async def close(self) -> None:
         def close_database() -> None:

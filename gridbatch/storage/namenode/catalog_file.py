@@ -1,6 +1,7 @@
 """The catalog on disk: one SQLite table of rows."""
 
 import contextlib
+import logging
 import sqlite3
 import tempfile
 import time
@@ -22,6 +23,8 @@ _SYNCED, _UNSYNCED = "PRAGMA synchronous = FULL", "PRAGMA synchronous = NORMAL"
 _JOURNAL_MODE_OFFSET, _NO_LOG = 18, b"\x01"
 _ROW_CLASSES = {row_class.__name__: row_class for row_class in Row.__subclasses__()}
 
+log = logging.getLogger(__name__)
+
 
 class CatalogFile:
     """Its methods block, and must all be called from the thread that opened it."""
@@ -30,6 +33,8 @@ class CatalogFile:
         """Where the next run ends every lease anyway, what they hold need not be synced."""
         self._path = path
         self._unsynced_rows = () if syncs_leases else (LeaseRow, HoldRow)
+        self.unwritten: dict[tuple[str, bytes], Change] = {}
+        """What a full disk has refused, by row. It goes first in the next write that succeeds."""
         with self._errors("open"):
             _discard_foreign_log(path)
             self._database = sqlite3.connect(path)
@@ -47,8 +52,20 @@ class CatalogFile:
     def write(self, change: Change) -> None:
         is_unsynced = all(isinstance(r, self._unsynced_rows) for r in (*change.put, *change.delete))
         with self._errors("write"), self._database:
-            self._database.execute(_UNSYNCED if is_unsynced else _SYNCED)
-            self._execute(change)
+            self._database.execute(_UNSYNCED if is_unsynced and not self.unwritten else _SYNCED)
+            for each in (*self.unwritten.values(), change):
+                self._execute(each)
+        self.unwritten.clear()
+
+    def write_or_defer(self, change: Change) -> None:
+        """For a change that a crash may undo, such as a reader's lease."""
+        try:
+            self.write(change)
+        except StorageError as error:
+            if not self.unwritten:
+                log.error("%s Tables can be read, but not changed.", error)
+            self.unwritten |= {_key(row): Change(delete=[row]) for row in change.delete}
+            self.unwritten |= {_key(row): Change([row]) for row in change.put}
 
     def purge(self) -> None:
         with self._errors("rewrite"):
@@ -60,6 +77,7 @@ class CatalogFile:
             path = Path(folder, CATALOG_FILE_NAME)
             self._database.execute("VACUUM INTO ?", [str(path)])
             with contextlib.closing(CatalogFile(path)) as copy:
+                copy.unwritten |= self.unwritten
                 copy.write(change)
                 copy._database.execute("PRAGMA journal_mode = DELETE")
             return path.read_bytes()

@@ -125,6 +125,7 @@ class NameNode:
             catalog.cluster = dataclasses.replace(catalog.cluster, **self._defaults)
             directory.join_cluster(catalog.cluster.id)
             change = new_run(catalog, run)
+            self._file.write_or_defer(change)
         elif directory.cluster_id:
             raise StorageError(
                 f"The catalog of cluster {directory.cluster_id} is missing or empty: {path}."
@@ -134,7 +135,7 @@ class NameNode:
             cluster = ClusterRow(new_id(), DEFAULT_CHUNKS, DEFAULT_REPLICAS, run)
             change = Change([dataclasses.replace(cluster, **self._defaults)])
             log.info("%s was empty, so this is a new cluster, %s.", directory.path, cluster.id)
-        self._file.write(change)
+            self._file.write(change)
         catalog.apply(change)
         directory.join_cluster(catalog.cluster.id)
         return catalog
@@ -156,10 +157,10 @@ class NameNode:
         self._answer_when_reported(
             messages.GetPlacement, lambda ask: state.placement(ask.num_chunks, now())
         )
-        self._answer_when_reported(messages.Allot, lambda ask: state.allot(ask, now()))
-        self._make_change(messages.CloseLease, lambda ask: state.leases.close(ask.lease))
-        self._make_change(messages.HoldTable, state.leases.hold_version)
-        self._make_change(
+        self._server.on_call(messages.Allot, self._allot)
+        self._change_lease(messages.CloseLease, lambda ask: state.leases.close(ask.lease))
+        self._change_lease(messages.HoldTable, state.leases.hold_version)
+        self._change_lease(
             messages.ReleaseTables, lambda ask: state.leases.release(ask.lease, ask.versions)
         )
         self._server.on_call(messages.KeepLease, self._keep_lease)
@@ -195,8 +196,10 @@ class NameNode:
 
         self._server.on_call(request_type, handle)
 
-    def _make_change(self, request_type: type[M], decide: Callable[[M], Change]) -> None:
-        self._server.on_call(request_type, lambda request: self._change(lambda: decide(request)))
+    def _change_lease(self, request_type: type[M], decide: Callable[[M], Change]) -> None:
+        self._server.on_call(
+            request_type, lambda ask: self._change(lambda: decide(ask), may_defer=True)
+        )
 
     def _register(self, report: messages.Register) -> messages.Welcome:
         had_problem = self._state.problem
@@ -216,8 +219,16 @@ class NameNode:
     async def _keep_lease(self, request: messages.KeepLease) -> float:
         leases = self._state.leases
         leases.renew(request.lease, self._now())
-        await self._change(lambda: leases.open(request.lease, request.seconds))
+        await self._change(lambda: leases.open(request.lease, request.seconds), may_defer=True)
         return leases.renew_seconds
+
+    async def _allot(self, request: messages.Allot) -> messages.Allotment:
+        await self._has_reports.wait()
+        if self._file.unwritten:
+            # After a crash, a file with a stamp that was never stored would be from the future.
+            async with self._changing:
+                await self._on_disk(self._file.write, Change())
+        return self._state.allot(request, self._now())
 
     async def _pin(self, request: messages.PinTable) -> TableVersion:
         async with self._reading_history() as state:
@@ -225,13 +236,16 @@ class NameNode:
             table = dataclasses.replace(
                 versions.as_it_was(state.catalog, version), name=request.name
             )
-            await self._write(state.leases.hold(request.lease, [(table.id, table.mark)]))
+            await self._write(
+                state.leases.hold(request.lease, [(table.id, table.mark)]), may_defer=True
+            )
             return table_views.table_version(state, table)
 
     async def _pin_difference(self, request: messages.PinDifference) -> Difference:
         async with self._reading_history() as state:
             span = versions.span(state.catalog, request.name, request.since, request.until)
-            await self._write(state.leases.hold(request.lease, versions.holds(state.catalog, span)))
+            holds = versions.holds(state.catalog, span)
+            await self._write(state.leases.hold(request.lease, holds), may_defer=True)
             return table_views.difference(state, span)
 
     async def _pin_history(self, request: messages.PinHistory) -> tuple[TableVersion, ...]:
@@ -239,7 +253,7 @@ class NameNode:
             table = state.catalog.table_named(request.name)
             kept = list(state.catalog.versions[table.lineage].values())
             holds = versions.holds(state.catalog, kept)
-            await self._write(state.leases.hold(request.lease, holds))
+            await self._write(state.leases.hold(request.lease, holds), may_defer=True)
             return table_views.every_file(state, table, holds)
 
     async def _history(self, request: messages.GetHistory) -> tuple[Version, ...]:
@@ -256,7 +270,7 @@ class NameNode:
         """A version ends at its time, and not at the next tick."""
         await self._has_reports.wait()
         async with self._changing:
-            await self._write(self._state.expire_versions(_clock_us()))
+            await self._write(self._state.expire_versions(_clock_us()), may_defer=True)
             yield self._state
 
     async def _purge(self, _: messages.Purge) -> Done:
@@ -314,17 +328,20 @@ class NameNode:
         await self._has_reports.wait()
         return await self._change(decide)
 
-    async def _change(self, decide: Callable[[], Change]) -> Done:
+    async def _change(self, decide: Callable[[], Change], *, may_defer: bool = False) -> Done:
         async with self._changing:
-            await self._write(decide())
+            await self._write(decide(), may_defer=may_defer)
             # If this fails the change still stands, and a later tick sweeps.
             with contextlib.suppress(StorageError):
                 await self._write(self._state.sweep())
         return Done()
 
-    async def _write(self, change: Change) -> None:
+    async def _write(self, change: Change, *, may_defer: bool = False) -> None:
+        """What reading needs may be deferred, so that a full disk does not stop it."""
         if change:
-            await self._on_disk(self._file.write, change)
+            await self._on_disk(
+                self._file.write_or_defer if may_defer else self._file.write, change
+            )
             self._state.apply(change, self._now())
 
     async def _on_disk(self, work: Callable[..., T], *arguments: object) -> T:

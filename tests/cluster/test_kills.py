@@ -132,3 +132,28 @@ async def test_promise_7_a_submitted_job_survives_every_node_being_killed(lab, g
     gate.open()
     await asyncio.gather(*map(lab.restart, lab.cluster.nodes))
     assert await (await job.wait())[name].collect() == calm_output
+
+
+@pytest.mark.parametrize("is_in_time", [True, pytest.param(False, marks=pytest.mark.slow)])
+async def test_promise_4_a_resumed_job_is_cancelled_only_if_it_saves_nothing(lab, gate, is_in_time):
+    name = new_name()
+    relay = set_trap(lab, "commit", name)
+    gate.open()
+    job = await lab.grid.submit({name: regrouped(lab.source, "map", gate)})
+    await eventually(lambda: relay.is_holding)
+    for path in list(gate.folder.iterdir()):
+        path.unlink()
+    await lab.restart(lab.cluster.master)
+    await gate.reached()  # The new master has found no commit, and runs the job again.
+    if is_in_time:
+        relay.release()
+
+        async def is_saved():
+            return name in await lab.grid.tables()
+
+        await eventually(is_saved)
+    await job.cancel()
+    relay.release()
+    await lab.until_clean()
+    assert (await job.report()).state == ("succeeded" if is_in_time else "cancelled")
+    assert (name in await lab.grid.tables()) == is_in_time

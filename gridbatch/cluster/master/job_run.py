@@ -1,10 +1,11 @@
 """One job's life on the master, from its submission until its files can go."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 from gridbatch.cluster.master.coordinator import Coordinator
@@ -169,7 +170,7 @@ class JobRun:
 
     async def _attempt(self, is_resumed: bool) -> JobOutcome:
         try:
-            tables = await self._execute(is_resumed)
+            tables = await (self._resume() if is_resumed else self._execute(is_resumed=False))
         except Exception as error:
             if not isinstance(error, GridBatchError):
                 log.exception("Job %s broke", self.graph.id)
@@ -181,7 +182,24 @@ class JobRun:
             )
         return JobOutcome(dataclasses.replace(self.report(), state=JobState.SUCCEEDED), tables)
 
-    async def _execute(self, is_resumed: bool) -> tuple[TableVersion, ...]:
+    async def _resume(self) -> tuple[TableVersion, ...]:
+        """An earlier master's commit may arrive at any time, until the job's lease has ended."""
+        try:
+            return await self._execute(is_resumed=True)
+        except GridBatchError as error:
+            if not any(stage.target for stage in self.graph.stages):
+                raise
+            self._failure = Failure.of(error)
+            self._stop_tasks()
+            await self._stop_renewing()
+            with self._outcome_in_doubt():
+                await self._services.dfs.close_lease(self.graph.id)
+                committed = await self._services.dfs.outcome(self.graph.id)
+            if committed is None:
+                raise
+            return committed
+
+    async def _execute(self, *, is_resumed: bool) -> tuple[TableVersion, ...]:
         graph, dfs = self.graph, self._services.dfs
         # No later master takes up a background job, so its lease must lapse by itself.
         seconds = None if self.is_background else LEASE_SECONDS
@@ -223,14 +241,19 @@ class JobRun:
             return ()
         # If the master dies after the commit, its successor still has the job's counts.
         await self._save(JobOutcome(self.report()))
-        try:
+        with self._outcome_in_doubt():
             return await self._services.dfs.commit(
                 Commit(graph.id, graph.id, changes, graph.commit_id, graph.client_lease)
             )
+
+    @contextlib.contextmanager
+    def _outcome_in_doubt(self) -> Iterator[None]:
+        try:
+            yield
         except UnreachableError as error:
             raise UnreachableError(
-                f"It is not known whether job {graph.id} saved its tables: all of them, or none."
-                f" {error}"
+                f"It is not known whether job {self.graph.id} saved its tables: all of them, or"
+                f" none. {error}"
             ) from error
 
     async def _conclude(self, outcome: JobOutcome) -> None:

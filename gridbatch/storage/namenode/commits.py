@@ -117,6 +117,8 @@ def _check_commit(request: Commit) -> None:
 
 def _check_segments(catalog: Catalog, request: Commit, changes: Iterable[TableChange]) -> None:
     lease = catalog.leases.get(request.lease)
+    if lease is None and request.id == request.lease:  # Even a job that wrote no file.
+        raise LeaseExpiredError(f"Job {request.id} ended before its commit. Nothing was changed.")
     for change, segment in ((each, file) for each in changes for file in segments_in([each])):
         if lease is None or stamp_of(segment.id) != lease.stamp:
             raise LeaseExpiredError(

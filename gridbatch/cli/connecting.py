@@ -82,6 +82,7 @@ class Connection:
             if not (uses_tables or self.master or self.data_dir):
                 scratch = tempfile.TemporaryDirectory(prefix="gridbatch-")
                 arguments["data_dir"] = stack.enter_context(scratch)
+                arguments["shared"] = False
             yield stack.enter_context(sync.connect(**arguments))
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def loading(settings: Settings) -> AbstractContextManager[None]:
     """Goes around the slow imports, which an embedded cluster's executor makes meanwhile too."""
     raise_file_limit()  # First, so that executors inherit it.
-    if settings.address is None and not settings.debug:
+    if settings.address is None and not (settings.debug or settings.is_shared):
         launch_ahead()
     return collector_paused()
 

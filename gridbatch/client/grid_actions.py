@@ -122,13 +122,15 @@ class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
         with ProgressDisplay(session.settings.shows_progress) as progress:
             is_detached = session.settings.address is not None
             graph = await submit_work(session, work, progress, is_detached=is_detached)
-        return self._job_class(self, graph.id, tables)
+        job = self._job_class(self, graph.id, tables)
+        job._saved = self._background.start(_saved_by(session, graph.id))
+        return job
 
     @action
     async def snapshot(self, name: str) -> AnyTable:
-        """Pin a table to its present version while this client is connected."""
+        """Pin a table to its present version while the program refers to it."""
         check_table_name(name)
-        return self._table(Stored(await self._session.dfs.pin(name, self._session.lease_id)))
+        return self._table(Stored(await self._session.holdings.pin(name)))
 
     @action
     async def tables(self) -> list[str]:
@@ -187,6 +189,8 @@ class JobCore(Generic[AnyTable]):
         self.id = job_id
         self._grid = grid
         self._names = tuple(names)
+        self._saved: object = None
+        """Refers to what a job of this client's has saved, and so keeps it for `wait`."""
 
     @property
     def _background(self) -> Background:
@@ -223,10 +227,16 @@ class JobCore(Generic[AnyTable]):
         return await self._grid._session.master.job(self.id)
 
 
+async def _saved_by(session: Session, job_id: str) -> tuple[TableVersion, ...]:
+    tables = (await session.master.wait(job_id)).tables
+    session.holdings.adopt(tables)
+    return tables
+
+
 async def _held_or_current(session: Session, table: TableVersion, name: str) -> TableVersion | str:
     """Another client's job may have ended long ago, and the version that it saved be gone."""
     try:
-        await session.dfs.hold(table, session.lease_id)
+        await session.holdings.hold(table)
     except (TableNotFoundError, ConflictError):
         return name
     return table

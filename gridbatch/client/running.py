@@ -58,6 +58,7 @@ async def submit(
             is_detached=is_detached,
             batch_bytes=session.settings.batch_bytes,
             task_timeout_seconds=session.settings.task_timeout_seconds,
+            working_dir=session.working_dir,
         )
     except BaseException:
         await clean_up(lease.close())
@@ -75,6 +76,7 @@ async def submit(
 async def wait_for(session: Session, job_id: str, progress: ProgressDisplay) -> JobOutcome:
     on_progress = progress.show_job if session.settings.shows_progress else None
     outcome = await session.master.wait(job_id, on_progress, _print)
+    session.holdings.adopt(outcome.tables)
     report = session.last_job = outcome.report
     pass_on(report.warnings)
     if report.state is JobState.SUCCEEDED:

@@ -24,7 +24,7 @@ async def save(
 ) -> dict[str, TableVersion]:
     work = await plan_saves(session, tables, mode, commit_id, replicas)
     saved = {table.name: table for table in (await run(session, work)).outcome.tables}
-    return {n: saved.get(n) or await session.dfs.pin(n, session.lease_id) for n in tables}
+    return {n: saved.get(n) or await session.holdings.pin(n) for n in tables}
 
 
 async def plan_saves(

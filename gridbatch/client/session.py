@@ -8,8 +8,10 @@ import threading
 from pathlib import Path
 
 from gridbatch.client.background import Background
+from gridbatch.client.holding import Holdings
 from gridbatch.client.settings import Settings
 from gridbatch.cluster.launch.embedded import EmbeddedCluster
+from gridbatch.cluster.launch.shared import EngineOrders, join_or_start, start_engine
 from gridbatch.cluster.machine import keep_freed_buffers, usable_cores
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.cluster.worker.executor_launch import discard_unused
@@ -29,7 +31,8 @@ class Session:
     address: str
     default_chunks: int
     lease_id: str
-    """Holds snapshots, saved versions and cached tables."""
+    """Holds snapshots, saved versions and cached tables, as `holdings` sees fit."""
+    holdings: Holdings
     scratch_dir: Path
 
     def __init__(self, settings: Settings) -> None:
@@ -55,7 +58,12 @@ class Session:
     @property
     def local_slots(self) -> int | None:
         """How many tasks run at once, if all of them run on this machine."""
-        return (self.settings.slots or usable_cores()) if self._embedded else None
+        return None if self.settings.address else self.settings.slots or usable_cores()
+
+    @property
+    def working_dir(self) -> str | None:
+        """Where functions are to run, if their engine is on this machine but not this program's."""
+        return None if self.settings.address or self._embedded else os.getcwd()
 
     def require_scratch_dir(self) -> Path:
         if not self.is_open:
@@ -76,7 +84,7 @@ class Session:
         credentials = Credentials(
             find_token(settings.token), find_tls() if settings.address else None
         )
-        self.address = settings.address or await self._start_embedded(credentials)
+        self.address = settings.address or await self._find_engine(credentials)
         endpoint = Endpoint(credentials, self.link)
         resources.push_async_callback(endpoint.close)
         self.master = MasterClient(endpoint, self.address)
@@ -86,6 +94,8 @@ class Session:
         lease = await self.dfs.open_lease()
         resources.push_async_callback(lease.close)
         self.lease_id = lease.id
+        self.holdings = Holdings(self.dfs, lease.id)
+        resources.push_async_callback(self.holdings.close)
         if settings.http is not None:
             from gridbatch.dashboard.server import serving_page  # aiohttp is slow to load.
 
@@ -117,6 +127,27 @@ class Session:
                 afterwards.callback(lambda: self.background.block(self.close()))
                 if went_well:
                     self.background.block(self.tidy())
+
+    async def _find_engine(self, credentials: Credentials) -> str:
+        settings = self.settings
+        if settings.debug:
+            return await self._start_embedded(credentials)
+        start = self._start_shared if settings.is_shared else self._start_embedded
+        endpoint = Endpoint(credentials, Link())
+        self._resources.push_async_callback(endpoint.close)
+        address = await join_or_start(
+            settings.data_dir, endpoint, self._resources, lambda: start(credentials)
+        )
+        if self._embedded is None:
+            discard_unused()
+        return address
+
+    async def _start_shared(self, credentials: Credentials) -> None:
+        settings = self.settings
+        folder = os.fsencode(settings.data_dir)
+        await start_engine(
+            EngineOrders(folder, credentials.token, settings.slots, settings.memory_bytes)
+        )
 
     async def _start_embedded(self, credentials: Credentials) -> str:
         settings = self.settings

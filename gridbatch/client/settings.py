@@ -33,6 +33,8 @@ class Settings:
     batch_bytes: int | None
     http: str | None
     task_timeout_seconds: float | None
+    is_shared: bool
+    """An engine that this client has to start is one that others can join."""
 
 
 def _settings(
@@ -48,9 +50,18 @@ def _settings(
     batch_size: str | int | None = None,
     http: str | None = None,
     task_timeout: str | float | None = None,
+    shared: bool | None = None,
 ) -> Settings:
     cluster = address or os.environ.get("GRIDBATCH_ADDRESS") or None
-    embedded_only = {"data_dir": data_dir, "slots": slots, "memory": memory, "debug": debug}
+    embedded_only = {
+        "data_dir": data_dir,
+        "slots": slots,
+        "memory": memory,
+        "debug": debug,
+        "shared": shared,
+    }
+    if shared and debug:
+        raise UsageError("debug runs functions in this process, so its engine cannot be shared.")
     if cluster and (given := [name for name, value in embedded_only.items() if value]):
         origin = "" if address else ", which GRIDBATCH_ADDRESS names"
         raise UsageError(
@@ -77,7 +88,16 @@ def _settings(
         batch_bytes=None if batch_size is None else parse_bytes(batch_size),
         http=http,
         task_timeout_seconds=None if task_timeout is None else parse_seconds(task_timeout),
+        is_shared=not (cluster or debug)
+        and (_is_shared_by_default() if shared is None else shared),
     )
+
+
+def _is_shared_by_default() -> bool:
+    setting = os.environ.get("GRIDBATCH_SHARED", "")
+    if setting not in ("", "0", "1"):
+        raise UsageError(f"GRIDBATCH_SHARED must be 1 or 0, not {setting!r}.")
+    return setting == "1"
 
 
 _settings.__qualname__ = "connect"  # As Python's error for an unknown argument names it.

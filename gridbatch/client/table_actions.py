@@ -122,7 +122,7 @@ class TableActions(TableBuilders):
 
     @action_giving_self
     async def cache(self) -> Self:
-        """Store the table with its layout but no name, until this client leaves."""
+        """Store the table with its layout but no name, while the program refers to it."""
         finished = await run(self._session, Work("cache", [Save(self._node, None)]))
         return self._table(Stored(next(t for t in finished.outcome.tables if t.name is None)))
 

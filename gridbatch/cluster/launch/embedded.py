@@ -5,6 +5,7 @@ import concurrent.futures.thread
 import contextlib
 import dataclasses
 import threading
+from collections.abc import Awaitable
 from pathlib import Path
 from typing import Self
 
@@ -43,7 +44,9 @@ class EmbeddedCluster:
         slots: int | None = None,
         memory_bytes: int | None = None,
         debug: bool = False,
+        door: str = "",
     ) -> None:
+        self._door = door
         self._data_dir = data_dir
         self._credentials = credentials
         self._worker = NodeOptions(
@@ -77,7 +80,11 @@ class EmbeddedCluster:
         master = self.master.service
         assert isinstance(master, Master)
         work = asyncio.run_coroutine_threadsafe(master.compactor.finish(), self._loop)
-        either = [asyncio.wrap_future(future) for future in (work, self._stopped)]
+        await self.serve_until(asyncio.wrap_future(work))
+
+    async def serve_until(self, work: Awaitable[None]) -> None:
+        """Wait for the work, or cancel it if the cluster stops first."""
+        either = [asyncio.ensure_future(work), asyncio.wrap_future(self._stopped)]
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -142,7 +149,7 @@ class EmbeddedCluster:
             self.address = self.master.address
             await _cancel_unfinished_jobs(self.master)
             workers = [await start(options) for options in self._worker_options(folder)]
-            folder.publish(self.address)
+            folder.publish(self.address, self._door)
             stack.callback(folder.publish, "")
             self._started.set_result(None)
             await asyncio.gather(*(node.serve() for node in (namenode, self.master, *workers)))

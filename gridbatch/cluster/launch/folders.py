@@ -12,10 +12,36 @@ from typing import Self
 
 from gridbatch.cluster.launch.node_options import Role
 from gridbatch.model.errors import StorageError
+from gridbatch.model.values import value
 from gridbatch.storage import durable
 
 _ADDRESS_POLL_SECONDS = 0.05
 _ADDRESS_POLLS = 200
+_HOLDER_FILE_NAME = "gridbatch.holder"
+
+
+class FolderIsSharedError(StorageError):
+    """A shared engine holds the folder, and can be joined."""
+
+
+@value
+class Holder:
+    pid: str = ""
+    address: str = ""
+    """Its master's. Empty while it starts or stops."""
+    door: str = ""
+    """Where programs join it, if it is a shared engine."""
+    user_id: str = ""
+
+
+def read_holder(folder: Path) -> Holder | None:
+    """Return who has the folder, if any living process has."""
+    with contextlib.suppress(OSError), (folder / _HOLDER_FILE_NAME).open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return Holder(*file.read().split(" ")[:4])
+    return None
 
 
 def node_dir(folder: Path, role: Role, number: int = 0) -> Path:
@@ -41,7 +67,7 @@ class ClusterFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
-        self._holder_file = self.path / "gridbatch.holder"
+        self._holder_file = self.path / _HOLDER_FILE_NAME
         paths = [node_dir(self.path, role) for role in Role]
         self._absent_dirs = [path for path in paths if not os.path.lexists(path)]
         self._absent_folders = [
@@ -81,28 +107,29 @@ class ClusterFolder:
         """Return the workers' directories that are here, or else the first one to make."""
         return sorted(self.path.glob(f"{Role.WORKER}-*[0-9]")) or [node_dir(self.path, Role.WORKER)]
 
-    def publish(self, address: str) -> None:
+    def publish(self, address: str, door: str = "") -> None:
         with _explained(self.path):
-            self._holder_file.write_text(f"{os.getpid()} {address}")
+            self._holder_file.write_text(f"{os.getpid()} {address} {door} {os.geteuid()}")
 
     def discard_new_dirs(self) -> None:
         for path in self._absent_dirs:
             shutil.rmtree(path, ignore_errors=True)
 
     def _refuse_if_known(self, *, must_know: bool) -> None:
-        pid = address = ""
-        with contextlib.suppress(FileNotFoundError):
-            pid, _, address = self._holder_file.read_text().partition(" ")
-        if address:
+        holder = read_holder(self.path) or Holder()
+        if holder.door:
+            advice = "That is a shared engine, which stops when its last program has left."
+        elif holder.address:
             advice = (
-                f"To share its cluster, connect to {address} (--address, or GRIDBATCH_ADDRESS)."
+                f"To share its cluster, connect to {holder.address} (--address, or"
+                " GRIDBATCH_ADDRESS), or start it with shared=True (or GRIDBATCH_SHARED=1)."
             )
         elif must_know:
             advice = "It is not serving now."
         else:
             return
-        raise StorageError(
-            f"The data folder {self.path} is in use by process {pid}. {advice}"
+        raise (FolderIsSharedError if holder.door else StorageError)(
+            f"The data folder {self.path} is in use by process {holder.pid}. {advice}"
             " To work apart, choose another folder (--data-dir, or GRIDBATCH_DATA_DIR)."
         )
 

@@ -1,6 +1,7 @@
 """Runs programs against local files. Only here is a job's code unpacked."""
 
 import errno
+import os
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -81,6 +82,8 @@ class TaskRunner:
         spec = job.specs[request.stage]
         notices = Notices()
         try:
+            if spec.working_dir is not None:
+                os.chdir(spec.working_dir)
             if request.stage not in job.programs:
                 with notices.collecting():
                     program = unpack(spec.program) if spec.program else Compaction()

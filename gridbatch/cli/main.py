@@ -3,22 +3,17 @@
 Every command's module is loaded for `--help`, so each imports what is slow inside its functions.
 """
 
-import os
-import signal
 import sys
-import time
 from typing import Annotated
 
 import typer
 
 from gridbatch.cli import files, jobs, node, records, status, storage, tables
 from gridbatch.cli.demo import command as demo
+from gridbatch.cli.interrupts import unwinding_on_signals
 from gridbatch.cli.terminal import printable
 from gridbatch.model.errors import GridBatchError
 from gridbatch.model.version import VERSION
-
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_CLEAN_UP_SECONDS = 3
 
 app = typer.Typer(
     add_completion=False,
@@ -48,25 +43,10 @@ def _options(
     """Batch jobs on cheap clusters: index a table once, then join and group it in place."""
 
 
-def _unwind(number: int, _: object) -> None:
-    """Leave by way of every `finally`, so that the job is cancelled and no half export is left."""
-    patient_until = time.monotonic() + _CLEAN_UP_SECONDS
-
-    # Wrappers such as `timeout` deliver one Ctrl-C twice, so only a later one cuts the clean-up.
-    def insist(number: int, _: object) -> None:
-        if time.monotonic() > patient_until:
-            os._exit(128 + number)
-
-    for each in _ENDING_SIGNALS:
-        signal.signal(each, insist)
-    sys.exit(128 + number)
-
-
 def main() -> None:
-    for number in _ENDING_SIGNALS:
-        signal.signal(number, _unwind)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="gridbatch")
+        with unwinding_on_signals():
+            app(prog_name="gridbatch")
     except (GridBatchError, OSError) as error:
         sys.exit(printable(f"Error: {error}", keep="\n"))

@@ -26,7 +26,7 @@ from gridbatch.plan.logical.calls import (
 from gridbatch.plan.logical.joins import JOIN_KINDS, Match
 from gridbatch.plan.logical.keyed import Aggregate, Duplicates
 from gridbatch.plan.logical.node import Node
-from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Sort
+from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk
 from gridbatch.plan.steps import Lazy, Step, Verb
 from gridbatch.plan.verbs import calls, keys, records
 from gridbatch.udf.function import UserFunction
@@ -192,7 +192,7 @@ class TableBuilders:
     def sort(self, by: FieldNames, *, descending: bool | Sequence[bool] = False) -> Self:
         """Put the whole table in order. Ties keep their order, and nulls come last."""
         key = field_names(by, "by", "sort")
-        return self._then(Sort, key, arguments.directions(descending, len(key), "sort"))
+        return self._then(keys.sort, key, arguments.directions(descending, len(key), "sort"))
 
     def aggregate(self, fields: Mapping[str, Any], *, by: FieldNames | None = None) -> Self:
         """Summarise each key, or the table: `{"n": "count", "total": ("price", "sum")}`."""

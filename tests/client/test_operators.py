@@ -181,3 +181,22 @@ def test_an_unknown_field_is_named_with_the_likely_one(grid, step):
 def test_wrong_use_says_what_is_right(grid, step, message):
     with pytest.raises(gridbatch.UsageError, match=message):
         step(numbers(grid, 3))
+
+
+def test_the_tuple_keys_of_mapreduce_sort_by_each_part_in_turn(grid):
+    def pairs(x):
+        yield ("ab"[x.id % 2], None if x.id == 6 else x.id % 3 * 5), 1
+
+    def total(key, values):
+        return sum(values)
+
+    def keys(table):
+        return [tuple(key.values()) for key in column(table, "key")]
+
+    counts = numbers(grid, 7).mapreduce(pairs, total, chunks=3)
+    ascending = [("a", 0), ("a", 5), ("a", 10), ("a", None), ("b", 0), ("b", 5), ("b", 10)]
+    assert keys(counts.sort("key")) == ascending
+    saved = counts.rename({"value": "key[0]"}).save("counts")
+    last = saved.sort(["key[0]", "key"], descending=[False, True]).limit(4)
+    assert keys(last) == [("b", 10), ("b", 5), ("b", 0), ("a", 10)]
+    assert last.collect().column_names == ["key", "key[0]"]

@@ -2,13 +2,19 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+
+from gridbatch.expr.binding import bind
+from gridbatch.expr.bound import Bound
+from gridbatch.expr.expression import field
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import Layout
 from gridbatch.plan.arrangement import Names, listed
 from gridbatch.plan.logical.joins import Join, Match, output_fields
 from gridbatch.plan.logical.keyed import Distinct
 from gridbatch.plan.logical.node import Node
-from gridbatch.plan.logical.ordering import Distribute
+from gridbatch.plan.logical.ordering import Distribute, Sort
+from gridbatch.plan.logical.records import columns_of, projected
 from gridbatch.plan.physical.planner import flow_of
 
 
@@ -22,6 +28,35 @@ def distribute_like(source: Node, like: Node, wanted: Layout) -> Node:
         raise UsageError("distribute: like= needs an indexed table, and this one has no index.")
     layout = replace(model, index=wanted.index, order_by=wanted.order_by, has_copies=False)
     return Distribute(source, layout)
+
+
+def sort(source: Node, keys: Names, descending: tuple[bool, ...]) -> Node:
+    """A tuple key from `mapreduce` sorts by each of its parts in turn."""
+    source.require(keys, "sort")
+    parts: dict[str, Bound] = {}
+    directions: dict[str, bool] = {}
+    for key, is_descending in zip(keys, descending, strict=True):
+        own_parts = _tuple_parts(source, key)
+        parts |= own_parts
+        for name in own_parts or [key]:
+            directions.setdefault(name, is_descending)
+    if not parts:
+        return Sort(source, keys, descending)
+    widened = projected(source, columns_of(source) | parts, parts)
+    ordered = Sort(widened, tuple(directions), tuple(directions.values()))
+    return projected(ordered, columns_of(source))
+
+
+def _tuple_parts(source: Node, key: str) -> dict[str, Bound]:
+    """By names that no field has. There are none unless the field is a tuple."""
+    kind = source.types[key]
+    numbers = [part.name for part in kind] if pa.types.is_struct(kind) else []
+    if numbers != list(map(str, range(len(numbers)))):
+        return {}
+    stem = key
+    while any(name.startswith(f"{stem}[") for name in source.names):
+        stem += "'"
+    return {f"{stem}[{n}]": bind(field(key).get(n), source.schema, "sort") for n in numbers}
 
 
 def distinct(source: Node, keys: Names | None) -> Node:

@@ -16,6 +16,7 @@ import pytest
 
 import gridbatch
 from gridbatch.model.units import GIB
+from gridbatch.net.credentials import TLS_VARIABLES
 from tests.deploy.ray_rig import add_ray_node, node_processes, processes_on, three_ray_nodes, until
 from tests.isolation import isolated
 
@@ -175,6 +176,30 @@ class TestOnThreeNodes:
         until(lambda: reserved("CPU") == reserved("memory") == 0)
         assert not node_processes(tmp_path)
         ray.shutdown()
+
+    async def test_every_node_speaks_tls_if_the_program_does(
+        self, ray_nodes, tmp_path, certify, monkeypatch
+    ):
+        hosts = {node.node_ip_address for node in ray_nodes.list_all_nodes()}
+        tls = certify("ray", ",".join(f"IP:{host}" for host in hosts))
+        with monkeypatch.context() as patch:  # Ray's nodes were started without these.
+            for variable, path in zip(TLS_VARIABLES, (tls.cert, tls.key, tls.ca), strict=True):
+                patch.setenv(variable, str(path))
+            cluster = gridbatch.RayCluster(ray_address=ray_nodes.address, data_dir=tmp_path)
+            async with cluster, gridbatch.connect(cluster.address) as grid:
+                numbers = grid.from_records({"n": n} for n in range(100))
+                saved = await numbers.distribute("n", chunks=6).save("numbers")
+                ordered = await saved.sort("n").collect()
+                assert ordered["n"].to_pylist() == list(range(100))
+
+                status = await grid.status()
+                addresses = [cluster.address, status.namenode_address]
+                addresses += [worker.address for worker in status.workers]
+                assert len(addresses) == 5
+                patch.undo()
+                for address in addresses:
+                    with pytest.raises(gridbatch.AuthenticationError, match="uses TLS, and this"):
+                        await gridbatch.connect(address)
 
     def test_the_program_in_the_manual_runs(self, ray_nodes, tmp_path):
         (program,) = re.findall(

@@ -1,33 +1,14 @@
 """Batch jobs on cheap clusters: partition a table once, then join, window and group it in place.
 
-Names load on first use, so that a node that only moves bytes never imports pyarrow.
+Names load on first use, so that a node that only moves bytes never imports pyarrow, and so
+that the command can take charge of Ctrl-C before anything loads.
 """
 
 import importlib
-from typing import TYPE_CHECKING
 
-from gridbatch.model.errors import (
-    AuthenticationError,
-    ConflictError,
-    DataLossError,
-    ExportError,
-    GridBatchError,
-    InputError,
-    JobCancelledError,
-    JobError,
-    NetworkError,
-    ProtocolError,
-    SchemaError,
-    StorageError,
-    TableExistsError,
-    TableNotFoundError,
-    UnreachableError,
-    UsageError,
-    VersionError,
-)
 from gridbatch.model.version import VERSION
-from gridbatch.model.warnings import GridBatchWarning, InputWarning
 
+TYPE_CHECKING = False  # As in `typing`, which is slow to load.
 if TYPE_CHECKING:
     from gridbatch import sync
     from gridbatch.client.asynchronous import Grid, Job, Table, Writer
@@ -37,7 +18,27 @@ if TYPE_CHECKING:
     from gridbatch.cluster.launch.ray.cluster import RayCluster
     from gridbatch.expr.constructors import coalesce, greatest, least, literal, when
     from gridbatch.expr.expression import Expression, field
+    from gridbatch.model.errors import (
+        AuthenticationError,
+        ConflictError,
+        DataLossError,
+        ExportError,
+        GridBatchError,
+        InputError,
+        JobCancelledError,
+        JobError,
+        NetworkError,
+        ProtocolError,
+        SchemaError,
+        StorageError,
+        TableExistsError,
+        TableNotFoundError,
+        UnreachableError,
+        UsageError,
+        VersionError,
+    )
     from gridbatch.model.reports import JobReport
+    from gridbatch.model.warnings import GridBatchWarning, InputWarning
     from gridbatch.udf.records import Record
 
 __version__ = VERSION
@@ -82,6 +83,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    **dict.fromkeys((name for name in __all__ if name.endswith("Error")), "model.errors"),
+    **dict.fromkeys(("GridBatchWarning", "InputWarning"), "model.warnings"),
     **dict.fromkeys(("Grid", "Job", "Table", "Writer"), "client.asynchronous"),
     "connect": "client.connecting",
     **dict.fromkeys(("Expression", "field"), "expr.expression"),

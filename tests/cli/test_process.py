@@ -125,3 +125,40 @@ def test_a_terminal_gets_no_escape_sequences_and_no_torn_columns(grid):
         *("", "place", "-" * 20, "x" * 20),
     ]
     assert "not text" in on_a_terminal("cat", "t", "--format", "parquet", status=2)[1]
+
+
+CTRL_C_AT = """
+import runpy, signal, sys, threading
+
+class Finalized:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            {interrupt}
+
+def as_another_error():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except BaseException as error:
+        raise ImportError("as from an extension module") from error
+
+sys.meta_path.insert(0, Finder())
+runpy.run_module("gridbatch", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "interrupt"),
+    [
+        ("gridbatch.model.errors", "signal.raise_signal(signal.SIGINT)"),
+        ("gridbatch.sync", "as_another_error()"),
+        ("gridbatch.sync", "Finalized(); [threading.Event().wait(0.1) for _ in range(600)]"),
+    ],
+)
+def test_ctrl_c_prints_nothing_wherever_it_strikes(tmp_path, module, interrupt):
+    program = CTRL_C_AT.format(module=module, interrupt=interrupt)
+    done = subprocess.run([sys.executable, "-c", program, "ls"], cwd=tmp_path, capture_output=True)
+    assert done.returncode in (130, -signal.SIGINT) and done.stderr == b""

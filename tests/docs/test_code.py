@@ -18,6 +18,7 @@ RUNNABLE_PAGES = [
     "docs/jobs.md",
     "docs/monitoring.md",
     "docs/operators.md",
+    "docs/planner.md",
     "docs/sharing.md",
     "docs/storage.md",
 ]

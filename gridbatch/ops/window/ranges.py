@@ -1,0 +1,216 @@
+"""Aggregates of overlapping ranges of rows, in a time that does not follow their lengths."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from gridbatch.columns.batching import gather
+from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers
+from gridbatch.columns.kernels import decimals, statistics
+from gridbatch.columns.kernels.groups import Groups, present
+from gridbatch.columns.keys.permutation import sort_order
+from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+from gridbatch.ops.aggregate.functions import State
+
+_EXTREMES = {"min": np.minimum, "max": np.maximum, "arg_min": np.minimum, "arg_max": np.maximum}
+
+
+class Ranges(Groups):
+    """Groups that may share rows. Neither their starts nor their stops ever go back."""
+
+    def __init__(self, starts: Numbers, stops: Numbers) -> None:
+        self.starts, self.stops, self.count = starts, stops, len(starts)
+        self._lengths = stops - starts
+
+    @property
+    def is_one_each(self) -> bool:
+        return False
+
+    def size(self, chosen: Flags | None = None) -> Numbers:
+        return self._lengths if chosen is None else self.total(chosen)
+
+    def total(self, numbers: Numbers) -> Numbers:
+        if numbers.dtype.kind == "f":
+            return self._float_total(numbers)
+        before = _totals_before(numbers)
+        totals: Numbers = before.take(self.stops)
+        totals -= before.take(self.starts)
+        return totals
+
+    def _float_total(self, numbers: Numbers) -> Numbers:
+        """Floats are cut into integers, so that no rounding outside a range gets into it."""
+        totals, rest = np.zeros(self.count), numbers
+        if not (is_finite := np.isfinite(numbers)).all():
+            rest = np.where(is_finite, numbers, 0.0)
+            for flags, value in ((numbers > 0, np.inf), (numbers < 0, -np.inf)):
+                totals[self.total(flags & ~is_finite) > 0] += value
+            totals[self.total(np.isnan(numbers)) > 0] = np.nan
+        room_bits = 63 - int(self._lengths.max(initial=0)).bit_length()
+        while largest := max(rest.max(initial=0), -rest.min(initial=0)):
+            unit = math.ldexp(1, max(math.frexp(largest)[1] - room_bits, -1074))
+            units = (rest / unit).astype(np.int64)
+            totals += self.total(units) * unit
+            rest = rest - units * unit
+        return totals
+
+    def first_rows(self, chosen: Flags | None = None) -> Numbers:
+        inner = self.among(chosen)
+        return inner._rows_at(inner.starts, chosen)
+
+    def last_rows(self, chosen: Flags | None = None) -> Numbers:
+        inner = self.among(chosen)
+        return inner._rows_at(inner.stops - 1, chosen)
+
+    def _rows_at(self, places: Numbers, chosen: Flags | None) -> Numbers:
+        places = np.where(self._lengths > 0, places, -1)
+        return places if chosen is None else np.append(np.flatnonzero(chosen), -1).take(places)
+
+    def among(self, chosen: Flags | None) -> "Ranges":
+        """The same ranges, once only the chosen rows are left."""
+        if chosen is None:
+            return self
+        before = _totals_before(chosen)
+        return Ranges(before.take(self.starts), before.take(self.stops))
+
+    def levels(self) -> Iterator[tuple[int, Numbers]]:
+        """Each power of two, with the ranges that are as long but not twice as long."""
+        bit_lengths = np.frexp(self._lengths)[1].astype(np.int8)
+        for level in range(int(bit_lengths.max(initial=0))):
+            yield 1 << level, np.flatnonzero(bit_lengths == level + 1)
+
+    def best(self, pick: np.ufunc, numbers: Numbers) -> Numbers:
+        """The least or the greatest of each range that is not empty."""
+        results = np.zeros(self.count, numbers.dtype)
+        for width, chosen in self.levels():
+            if width > 1:  # Each number now stands for the `width` that start with it.
+                numbers = pick(numbers[: -width // 2], numbers[width // 2 :])
+            ends = self.starts.take(chosen), self.stops.take(chosen) - width
+            results[chosen] = pick(*map(numbers.take, ends))
+        return results
+
+
+def _totals_before(numbers: Numbers) -> Numbers:
+    """They may wrap, which their differences undo."""
+    before = np.empty(len(numbers) + 1, np.int64)
+    before[0], before[1:] = 0, numbers
+    return np.cumsum(before, out=before)
+
+
+def state_of_ranges(state: State, records: pa.RecordBatch, ranges: Ranges) -> pa.Array:
+    """As `State.of_records`, for a state that merges."""
+    if state.kind in _EXTREMES:
+        return _extreme_state(state, records, ranges)
+    if state.kind == "moments":
+        return _moments(records.column(state.field), ranges)
+    states = state.of_records(records, ranges, records.schema)
+    if state.kind == "sum" and not ranges.size().all():
+        return gather(states, np.where(ranges.size() > 0, np.arange(ranges.count), -1))
+    return states
+
+
+def _extreme_state(state: State, records: pa.RecordBatch, ranges: Ranges) -> pa.Array:
+    pick, values = _EXTREMES[state.kind], records.column(state.other or state.field)
+    valid = present(values)
+    inner, values = ranges.among(valid), values.drop_null()
+    if state.other is None and _is_plain(values):
+        return as_arrow(inner.best(pick, as_numbers(values)), inner.size() == 0).view(values.type)
+    order = sort_order(SortKeys([orderable(values)], [pick is np.maximum], len(values)))
+    best = np.where(inner.size() > 0, inner.best(np.minimum, _ranks(order)), -1)
+    rows = np.append(order if valid is None else np.flatnonzero(valid)[order], -1).take(best)
+    chosen = gather(records.select({state.field: 0, state.other or state.field: 0}), rows)
+    return state.of_records(chosen, Groups.one_each(len(rows)), records.schema)
+
+
+def _is_plain(values: pa.Array) -> bool:
+    """Whether NumPy orders them as keys are ordered, and equal ones are alike."""
+    if values.type in (pa.float32(), pa.float64()):
+        numbers = as_numbers(values)
+        return not (np.isnan(numbers).any() or np.signbit(numbers[numbers == 0]).any())
+    return bool(pa.types.is_integer(values.type) or pa.types.is_temporal(values.type))
+
+
+def _ranks(order: Numbers) -> Numbers:
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order), dtype=np.int32)
+    return ranks
+
+
+def _moments(values: pa.Array, ranges: Ranges) -> pa.Array:
+    """Ranges of about one length share a pivot among their rows, and add up outwards from it."""
+    ranges = ranges.among(present(values))
+    numbers = as_numbers(decimals.to_float(values.drop_null()))
+    means, squares = np.zeros(ranges.count), np.zeros(ranges.count)
+    for width, chosen in ranges.levels():
+        starts, stops = ranges.starts.take(chosen), ranges.stops.take(chosen)
+        own_pivots = (starts + width - 1) & -width
+        is_new = np.diff(own_pivots, prepend=-1) > 0
+        pivots, lines = own_pivots[is_new, None], np.cumsum(is_new) - 1
+        totals = np.zeros((2, len(chosen)))
+        with np.errstate(all="ignore"):
+            for steps, reach in (
+                (-np.arange(width), own_pivots - starts),
+                (np.arange(2 * width), stops - 1 - own_pivots),
+            ):
+                deviations = numbers.take(pivots + steps, mode="clip") - numbers.take(pivots)
+                places = lines * len(steps) + reach
+                totals[0] += deviations.cumsum(axis=1).take(places)
+                totals[1] += np.square(deviations).cumsum(axis=1).take(places)
+            shifts = totals[0] / (stops - starts)
+            means[chosen] = numbers.take(own_pivots) + shifts
+            squares[chosen] = np.maximum(totals[1] - shifts * totals[0], 0)
+    members = [ranges.size().astype(np.float64), means, squares]
+    return pa.StructArray.from_arrays(list(map(as_arrow, members)), ["count", "mean", "squares"])
+
+
+def of_all_values(state: State, values: pa.Array, ranges: Ranges) -> pa.Array:
+    """A state that does not merge. Lists come as views, since together they may be very long."""
+    if state.kind == "list":
+        sizes = ranges.size()
+        return pa.LargeListViewArray.from_arrays(
+            as_arrow(ranges.starts), as_arrow(sizes), values, mask=as_arrow(sizes == 0)
+        )
+    ranges, values = ranges.among(present(values)), values.drop_null()
+    keys = SortKeys([orderable(values)], [False], len(values))
+    order = sort_order(keys)
+    if state.kind == "count_distinct":
+        return as_arrow(_count_distinct(order, keys.take(order).starts(), ranges))
+    ranks, steps = statistics.quantile_ranks(ranges.size(), state.fraction)
+    found = _nth_least(_ranks(order), ranges, np.stack([ranks, ranks + (steps > 0)]))
+    rows = np.append(order, -1).take(np.where(ranges.size() > 0, found, -1))
+    low, high = (gather(values, each) for each in rows)
+    return statistics.interpolate(low, high, steps, state.fraction)
+
+
+def _count_distinct(order: Numbers, is_first: Flags, ranges: Ranges) -> Numbers:
+    """A row counts in the ranges that hold it but not the last equal row. Those are consecutive."""
+    size = len(order) + 1
+    started, stopped = (
+        np.bincount(ends, minlength=size).cumsum() for ends in (ranges.starts, ranges.stops)
+    )
+    firsts = np.maximum(stopped.take(order), np.where(is_first, 0, started.take(np.roll(order, 1))))
+    ends = np.maximum(firsts, started.take(order))
+    gains, losses = (np.bincount(each, minlength=ranges.count + 1) for each in (firsts, ends))
+    return np.cumsum(gains - losses)[:-1]
+
+
+def _nth_least(ranks: Numbers, ranges: Ranges, wanted: Numbers) -> Numbers:
+    """Find them bit by bit from the top, as in a wavelet matrix."""
+    wanted = wanted.astype(np.int32)
+    starts, stops = (
+        np.tile(ends.astype(np.int32), (len(wanted), 1)) for ends in (ranges.starts, ranges.stops)
+    )
+    found = np.zeros_like(wanted)
+    for bit in reversed(range(len(ranks).bit_length())):
+        is_low = ranks & (1 << bit) == 0
+        lows = _totals_before(is_low).astype(np.int32)
+        low_starts, low_stops = lows.take(starts), lows.take(stops)
+        num_lows = low_stops - low_starts
+        is_high = wanted >= num_lows
+        wanted -= num_lows * is_high
+        found += found + is_high
+        starts = low_starts + (starts - 2 * low_starts + lows[-1]) * is_high
+        stops = low_stops + (stops - 2 * low_stops + lows[-1]) * is_high
+        ranks = np.concatenate([ranks.compress(is_low), ranks.compress(~is_low)])
+    return found

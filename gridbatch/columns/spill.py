@@ -1,6 +1,7 @@
 """Batches set aside to be read again: in memory while they are few, then on disk."""
 
 import contextlib
+import itertools
 import uuid
 import weakref
 from collections.abc import Iterator
@@ -26,7 +27,8 @@ class Spool:
         self._counters = ws.counters
         self._room_bytes = ws.memory_bytes // 4 if memory_bytes is None else memory_bytes
         self._held: list[pa.RecordBatch] = []
-        self._block_sizes: list[int] = []
+        self._block_edges = [0]
+        """Where each block of the file starts, and then its size."""
         self._path = ws.scratch_dir / f"spill-{uuid.uuid4().hex}"
         self._remove_file: weakref.finalize[..., Spool] | None = None
 
@@ -43,15 +45,23 @@ class Spool:
         # Opened each time, so that a sort with thousands of runs holds no descriptor for them.
         with self._naming_disk_errors(), self._path.open("ab") as file:
             file.write(block)
-        self._block_sizes.append(block.size)
+        self._block_edges.append(self._block_edges[-1] + block.size)
         self._counters.bytes_spilled += block.size
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         yield from self._held
-        if self._block_sizes:
+        if len(self._block_edges) > 1:
             with self._naming_disk_errors(), pa.OSFile(str(self._path)) as file:
-                for size in self._block_sizes:
-                    yield decode_block(file.read_buffer(size))
+                for start, stop in itertools.pairwise(self._block_edges):
+                    yield decode_block(file.read_buffer(stop - start))
+
+    def __getitem__(self, number: int) -> pa.RecordBatch:
+        if number < len(self._held):
+            return self._held[number]
+        start, stop = (self._block_edges[number - len(self._held) + end] for end in (0, 1))
+        with self._naming_disk_errors(), pa.OSFile(str(self._path)) as file:
+            file.seek(start)
+            return decode_block(file.read_buffer(stop - start))
 
     def drain(self) -> Iterator[pa.RecordBatch]:
         """Iterate for the last time, then close."""
@@ -59,7 +69,7 @@ class Spool:
             yield from self
 
     def close(self) -> None:
-        self._held, self._block_sizes = [], []
+        self._held, self._block_edges = [], [0]
         if self._remove_file is not None:
             self._remove_file()
 

@@ -93,6 +93,10 @@ class State:
     def name(self) -> str:
         return f"<{self.kind} of {self.field!r}, {self.other!r}, {self.fraction}>"
 
+    @property
+    def merges(self) -> bool:
+        return self.kind not in _WHOLE_GROUP_KINDS
+
     def of_records(self, records: pa.RecordBatch, groups: Groups, schema: pa.Schema) -> pa.Array:
         """The records may be in cheaper forms of `schema`."""
         if self.field is None:
@@ -181,8 +185,8 @@ def states_of(aggregations: Sequence[Aggregation]) -> tuple[list[State], list[St
     """Return the states that merge, and those that need all of a group's values instead."""
     states = dict.fromkeys(state for aggregation in aggregations for state in aggregation.states)
     return (
-        [state for state in states if state.kind not in _WHOLE_GROUP_KINDS],
-        [state for state in states if state.kind in _WHOLE_GROUP_KINDS],
+        [state for state in states if state.merges],
+        [state for state in states if not state.merges],
     )
 
 

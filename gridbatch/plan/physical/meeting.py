@@ -8,7 +8,7 @@ from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.model.units import MIB
 from gridbatch.plan.arrangement import Arrangement, Names, routes_alike, without_repeats
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Match
-from gridbatch.plan.physical.exchange import broadcast, chunks_for, partition, route, sort_chunks
+from gridbatch.plan.physical.exchange import broadcast, chunks_for, route, sort_chunks
 from gridbatch.plan.physical.flow import Flow
 
 # A broadcast side meets many chunks, so none of them can say that one of its records is unmatched.
@@ -34,8 +34,8 @@ class Meeting:
     """This side is looked up by hashing. With none, both are sorted."""
 
 
-def meet_in_order(match: Match, sides: Sequence[Flow], keeps_index: bool = False) -> Meeting:
-    """The pairs come as the table in docs/operators.md says."""
+def meet_in_order(match: Match, sides: Sequence[Flow], keeps_index: bool = False, then_by: tuple[Names, Names] = ((), ())) -> Meeting:
+    """The pairs come as the table in docs/operators.md says. `then_by` orders a key's records."""
     left, right = sides
     if not match.keys[LEFT]:
         sent = broadcast(right, left.num_chunks, "cartesian pairs it with every record")
@@ -50,7 +50,7 @@ def meet_in_order(match: Match, sides: Sequence[Flow], keeps_index: bool = False
         note = "join: local=True pairs chunk i with chunk i, so nothing moves"
         return _merged(match, [side.in_place(note) for side in sides], hashed_on[LEFT])
     if _lie_alike(sides, hashed_on):
-        return _merged(match, [side.in_place(_ALIKE) for side in sides], hashed_on[LEFT])
+        return _merged(match, [side.in_place(_ALIKE) for side in sides], hashed_on[LEFT], then_by)
     sizes_bytes = [float("inf") if side.max_bytes is None else side.max_bytes for side in sides]
     big, small = sorted((LEFT, RIGHT), key=lambda side: -sizes_bytes[side])
     anchors = _anchors(sides, hashed_on, (big, small))
@@ -61,10 +61,10 @@ def meet_in_order(match: Match, sides: Sequence[Flow], keeps_index: bool = False
     anchor = anchors[0] if anchors else None
     positions, layouts, reason = _common_layout(match, sides, anchor, left.default_chunks)
     moved = [
-        flow.in_place(_STAYS) if side == anchor else partition(flow, layouts[side], "join", reason)
+        flow.in_place(_STAYS) if side == anchor else route(flow, layouts[side], "join", reason)
         for side, flow in enumerate(sides)
     ]
-    return _merged(match, moved, positions)
+    return _merged(match, moved, positions, then_by)
 
 
 def meet_in_any_order(match: Match, sides: Sequence[Flow], sizes_bytes: Sequence[float]) -> Meeting:
@@ -148,11 +148,12 @@ def _hashed(match: Match, sides: Sequence[Flow], held_side: int) -> Meeting:
     return Meeting(sides, match.keys, replace(sides[LEFT].arrangement, order=()), held_side)
 
 
-def _merged(match: Match, sides: Sequence[Flow], first: Positions) -> Meeting:
+def _merged(match: Match, sides: Sequence[Flow], first: Positions, then_by: tuple[Names, Names] = ((), ())) -> Meeting:
     """Sort both sides by the key, with the fields at the positions `first` leading."""
     positions = dict.fromkeys((*first, *range(len(match.keys[LEFT]))))
     left_keys, right_keys = (tuple(names[p] for p in positions) for names in match.keys)
-    left, right = sort_chunks(sides[LEFT], left_keys), sort_chunks(sides[RIGHT], right_keys)
+    left = sort_chunks(sides[LEFT], left_keys + then_by[LEFT])
+    right = sort_chunks(sides[RIGHT], right_keys + then_by[RIGHT])
     known = left.arrangement
     if match.how in KEEPS_UNMATCHED[RIGHT]:
         # Unmatched right records fit the left's layout only if they were routed by it.

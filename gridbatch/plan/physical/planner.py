@@ -5,6 +5,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from gridbatch.plan.logical import calls, joins, keyed, ordering, records, results, sources, unknown
+from gridbatch.plan.logical import asof, windows
+from gridbatch.plan.physical.asof import plan_asof
+from gridbatch.plan.physical.windows import plan_top, plan_window
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.traversal import Roots, count_readers, derived, walk
 from gridbatch.plan.physical.aggregate import plan_aggregate
@@ -49,7 +52,10 @@ PLANNERS: dict[type[Node], Callable[..., Any]] = {
     keyed.Aggregate: plan_aggregate,
     keyed.Duplicates: plan_duplicates,
     keyed.Distinct: plan_distinct,
+    windows.Window: plan_window,
+    windows.Top: plan_top,
     joins.Join: plan_join,
+    asof.AsOfJoin: plan_asof,
     calls.RawRead: plan_raw_read,
     calls.MapCall: plan_map,
     calls.FilterCall: plan_filter_call,

@@ -101,6 +101,7 @@ class TableBuilders:
         right_on: FieldNames | None = None,
         how: str = "inner",
         local: bool = False,
+        where: Expression | None = None,
         outputs: Sequence[str] | None = None,
         **options: Unpack[FunctionOptions],
     ) -> Any:
@@ -113,8 +114,14 @@ class TableBuilders:
             arguments.choice(how, JOIN_KINDS, "how", "join"),
             arguments.flag(local, "local", "join"),
         )
+        if not isinstance(where, Expression | None):
+            raise UsageError(
+                f"join: where takes an expression such as gridbatch.field('x') > 1, not {where!r}."
+            )
+        has_no_key = where is not None and on is not None and not any(match.keys)
         call = self._optional_call(fn, "join", outputs, options)
-        return self._paired(self._node_of(other, "join"), match, call)
+        asked = keys.AskedJoin(match, not has_no_key, where)
+        return self._paired(self._node_of(other, "join"), asked, call)
 
     def cartesian(
         self,
@@ -126,7 +133,7 @@ class TableBuilders:
     ) -> Any:
         """Pair every record with every record of `other`, which is sent to each worker."""
         call = self._optional_call(fn, "cartesian", outputs, options)
-        return self._paired(self._node_of(other, "cartesian"), None, call)
+        return self._paired(self._node_of(other, "cartesian"), keys.AskedJoin(), call)
 
     def recurse(
         self,
@@ -268,14 +275,14 @@ class TableBuilders:
         tables = tuple(map(self._table, _outputs(call, verb, (self._node, *others), reorders)))
         return tables[0] if call.function.outputs is None else tables
 
-    def _paired(self, other: Lazy, match: Match | None, call: Call | None) -> Any:
-        how = match.how if match else "inner"
+    def _paired(self, other: Lazy, asked: keys.AskedJoin, call: Call | None) -> Any:
+        how = asked.match.how
         if call is None:
-            verb = Verb(keys.join, (match,), open_inputs=1 if how in FILTERING_JOINS else 2)
+            verb = Verb(keys.join, (asked,), open_inputs=1 if how in FILTERING_JOINS else 2)
             return self._table(Step(verb, (self._node, other), passed_inputs=1))
         # A batch function meets the unmatched records last.
         reorders = call.function.batch and how in ("left", "right", "full")
-        return self._called(call, Verb(calls.join_call, (match, call)), other, reorders=reorders)
+        return self._called(call, Verb(calls.join_call, (asked, call)), other, reorders=reorders)
 
     def _with_values_named(self, fields: Any) -> tuple[Lazy, Any]:
         """Derive a field for each expression among the requests, and put its name there."""

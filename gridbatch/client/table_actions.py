@@ -20,6 +20,7 @@ from gridbatch.client.running import (
     run,
     temporary_lease,
 )
+from gridbatch.client.window_builders import WindowBuilders
 from gridbatch.execution.task import load_schema
 from gridbatch.formats.export.exporting import check_export, open_export
 from gridbatch.model.errors import UsageError
@@ -82,7 +83,7 @@ async def describe(table: TableBuilders) -> TableDescription:
         return TableDescription.of(await session.dfs.pin(node.table, lease_id))
 
 
-class TableActions(TableBuilders):
+class TableActions(WindowBuilders):
     @action
     async def count(self) -> int:
         """Run the job, and return its number of records."""

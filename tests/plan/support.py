@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pyarrow as pa
 
-from gridbatch.client.builders import TableBuilders
 from gridbatch.client.opening import scan
 from gridbatch.client.preparing import COUNT, DELIVER
+from gridbatch.client.window_builders import WindowBuilders
 from gridbatch.columns.blocks import decode_block
 from gridbatch.execution.task import dump_schema
 from gridbatch.model.tables import Chunk, SaveMode, Segment, TableVersion, Target
@@ -58,7 +58,7 @@ class Bench:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
 
-class Table(TableBuilders):
+class Table(WindowBuilders):
     def planned(self, *rules, ending=DELIVER):
         """The logical plan after these rules, as text."""
         recipe, _ = self._recipe(ending)

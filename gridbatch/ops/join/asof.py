@@ -153,9 +153,7 @@ def _is_nearer_to_later(earlier: pa.Array, own: pa.Array, later: pa.Array) -> Fl
             flags: Flags = high - middle < middle - low
         return flags
     earlier, own, later = map(measurable, points)
-    gaps = (
-        SortKeys([_gaps(*ends)], [False], len(own)) for ends in ((own, later), (earlier, own))
-    )
+    gaps = (SortKeys([_gaps(*ends)], [False], len(own)) for ends in ((own, later), (earlier, own)))
     return next(gaps).precedes(next(gaps))
 
 

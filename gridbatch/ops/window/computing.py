@@ -97,7 +97,9 @@ class Computation:
         assert isinstance(offset, int)
         edges = self._positions + (max(-_FARTHEST_ROWS, min(offset, _FARTHEST_ROWS)) + is_end)
         if offset:
-            (np.minimum if offset > 0 else np.maximum)(edges, self._key_edges[offset > 0], out=edges)
+            (np.minimum if offset > 0 else np.maximum)(
+                edges, self._key_edges[offset > 0], out=edges
+            )
         return edges
 
     def _pick(self, function: WindowFunction, ranges: Ranges) -> pa.Array:

@@ -37,7 +37,9 @@ def contenders(stream: Stream, ranking: Ranking, ws: Workspace, *, has_runs: boo
             batch = gather(batch, rows)
         return decoded_batch(batch, stream.schema)
 
-    batches = small_batches(stream.batches, ws) if has_runs else rebatch(stream.batches, ws.batch_bytes)
+    batches = (
+        small_batches(stream.batches, ws) if has_runs else rebatch(stream.batches, ws.batch_bytes)
+    )
     return Stream(stream.schema, map(thinned, batches))
 
 
@@ -74,7 +76,9 @@ def _scores(values: pa.Array, is_descending: bool) -> Numbers:
     return readers[0](None) if readers else np.zeros(len(values), np.uint64)
 
 
-def first_of_each_key(stream: Stream, ranking: Ranking, ws: Workspace, *, is_sorted: bool) -> Stream:
+def first_of_each_key(
+    stream: Stream, ranking: Ranking, ws: Workspace, *, is_sorted: bool
+) -> Stream:
     """Each key's records are side by side. Unless `is_sorted`, they are put in order first."""
     ranking = replace(ranking, order_by=()) if is_sorted else ranking
 

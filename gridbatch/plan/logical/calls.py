@@ -7,9 +7,11 @@ from functools import cached_property
 import pyarrow as pa
 
 from gridbatch.execution.task import Fields
+from gridbatch.expr.bound import Bound
 from gridbatch.formats.source import REJECTS_SCHEMA
 from gridbatch.model.tables import Layout
 from gridbatch.ops.join.matching import FILTERING_JOINS
+from gridbatch.ops.join.streams import OutputField
 from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.logical.joins import LEFT, Match
 from gridbatch.plan.logical.node import Binary, FieldSet, Node, Passing, Unary, frozen
@@ -168,6 +170,8 @@ class JoinCall(Calling, Binary):
     match: Match
     kept_index: Names = ()
     """The left side's index, if the output is to keep it."""
+    where: Bound | None = None
+    where_fields: tuple[OutputField, ...] = ()
 
     def check(self) -> None:
         self.match.check(self.left, self.right)
@@ -181,7 +185,9 @@ class JoinCall(Calling, Binary):
     def fields_read(self, wanted: FieldSet) -> tuple[FieldSet, ...]:
         return tuple(
             _or_all(self.arguments[side], table).union(
-                self.match.keys[side], self.kept_index if side == LEFT else ()
+                self.match.keys[side],
+                self.kept_index if side == LEFT else (),
+                (source for at, source, _ in self.where_fields if at == side),
             )
             for side, table in enumerate(self.inputs)
         )

@@ -105,6 +105,14 @@ def shuffle(flow: Flow, num_chunks: int, make_router: ports.MakeRouter, movement
     return next_stage(flow, Port(draft, part_per_task=True), num_chunks=num_chunks)
 
 
+def in_one_chunk(flow: Flow, reason: str) -> Flow:
+    """All of the records in their order, however many they are."""
+    if flow.num_chunks == 1:
+        return replace(flow, arrangement=Arrangement())
+    draft = flow.draft(None, ports.send_to_all, num_parts=1, movement=f"move, because {reason}")
+    return next_stage(flow, Port(draft), num_chunks=1)
+
+
 def chunks_for(num_bytes: float, most: int) -> int:
     """How many chunks to make where nothing observes their number."""
     return int(max(1, min(most, num_bytes / _BYTES_PER_TASK + 0.5)))

@@ -46,7 +46,14 @@ def plan_join(node: Join, *sides: Flow) -> Flow:
 
 def plan_join_call(node: JoinCall, *sides: Flow) -> Flow:
     meeting = with_wanted_keys(node, meet_in_order(node.match, sides, node.call.keeps_index))
-    pairs = _pairing(meeting, None, _pairs, node.match.how, node.arguments, meeting.held_side)
+    join = partial(
+        join_pairs,
+        how=node.match.how,
+        small_side=meeting.held_side,
+        where=node.where,
+        where_fields=node.where_fields,
+    )
+    pairs = _pairing(meeting, None, _pairs, join, node.arguments)
     return call_on_aligned(node, pairs, meeting.arrangement)
 
 
@@ -77,19 +84,16 @@ def _pairs(
     left: Stream,
     right_step: Step,
     keys: tuple[Names, Names],
-    how: str,
+    join: Callable[..., AlignedStream],
     fields: Sequence[Fields],
-    held_side: int | None,
     task: Task,
 ) -> AlignedStream:
     right = right_step(task)
-    return join_pairs(
+    return join(
         left,
         right,
         *keys,
-        how,
-        task.workspace,
+        ws=task.workspace,
         left_fields=kept_fields(left.schema, fields[LEFT]),
         right_fields=kept_fields(right.schema, fields[RIGHT]),
-        small_side=held_side,
     )

@@ -8,7 +8,7 @@ from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.model.units import MIB
 from gridbatch.plan.arrangement import Arrangement, Names, routes_alike, without_repeats
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Match
-from gridbatch.plan.physical.exchange import broadcast, chunks_for, route, sort_chunks
+from gridbatch.plan.physical.exchange import broadcast, chunks_for, in_one_chunk, route, sort_chunks
 from gridbatch.plan.physical.flow import Flow
 
 # A broadcast side meets many chunks, so none of them can say that one of its records is unmatched.
@@ -34,10 +34,17 @@ class Meeting:
     """This side is looked up by hashing. With none, both are sorted."""
 
 
-def meet_in_order(match: Match, sides: Sequence[Flow], keeps_index: bool = False, then_by: tuple[Names, Names] = ((), ())) -> Meeting:
+def meet_in_order(
+    match: Match,
+    sides: Sequence[Flow],
+    keeps_index: bool = False,
+    then_by: tuple[Names, Names] = ((), ()),
+) -> Meeting:
     """The pairs come as the table in docs/operators.md says. `then_by` orders a key's records."""
     left, right = sides
-    if not match.keys[LEFT]:
+    if not match.keys[LEFT] and not match.is_local:
+        if match.how in KEEPS_UNMATCHED[RIGHT]:
+            left = in_one_chunk(left, "only all of it shows what has no match")
         sent = broadcast(right, left.num_chunks, "cartesian pairs it with every record")
         return Meeting((left, sent), match.keys, left.arrangement)
     hashed_on = _hashed_on(match, sides)
@@ -148,7 +155,9 @@ def _hashed(match: Match, sides: Sequence[Flow], held_side: int) -> Meeting:
     return Meeting(sides, match.keys, replace(sides[LEFT].arrangement, order=()), held_side)
 
 
-def _merged(match: Match, sides: Sequence[Flow], first: Positions, then_by: tuple[Names, Names] = ((), ())) -> Meeting:
+def _merged(
+    match: Match, sides: Sequence[Flow], first: Positions, then_by: tuple[Names, Names] = ((), ())
+) -> Meeting:
     """Sort both sides by the key, with the fields at the positions `first` leading."""
     positions = dict.fromkeys((*first, *range(len(match.keys[LEFT]))))
     left_keys, right_keys = (tuple(names[p] for p in positions) for names in match.keys)

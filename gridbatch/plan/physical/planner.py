@@ -4,13 +4,22 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from gridbatch.plan.logical import calls, joins, keyed, ordering, records, results, sources, unknown
-from gridbatch.plan.logical import asof, windows
-from gridbatch.plan.physical.asof import plan_asof
-from gridbatch.plan.physical.windows import plan_top, plan_window
+from gridbatch.plan.logical import (
+    asof,
+    calls,
+    joins,
+    keyed,
+    ordering,
+    records,
+    results,
+    sources,
+    unknown,
+    windows,
+)
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.traversal import Roots, count_readers, derived, walk
 from gridbatch.plan.physical.aggregate import plan_aggregate
+from gridbatch.plan.physical.asof import plan_asof
 from gridbatch.plan.physical.calls import (
     plan_check_index,
     plan_filter_call,
@@ -36,6 +45,7 @@ from gridbatch.plan.physical.results import plan_count, plan_deliver, plan_known
 from gridbatch.plan.physical.sequences import plan_neighbor, plan_recurse
 from gridbatch.plan.physical.sources import plan_read, plan_scan, plan_staged
 from gridbatch.plan.physical.union import plan_union
+from gridbatch.plan.physical.windows import plan_top, plan_window
 
 PLANNERS: dict[type[Node], Callable[..., Any]] = {
     sources.Scan: plan_scan,

@@ -20,18 +20,17 @@ from gridbatch.plan.logical.calls import (
     RecurseCall,
     ReduceCall,
 )
-from gridbatch.plan.logical.joins import Match
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.unknown import Open, Typing, Untyped
 from gridbatch.plan.physical.outputs import Unified
 from gridbatch.plan.physical.planner import flow_of
-from gridbatch.plan.verbs.keys import layout_of, with_keys
+from gridbatch.plan.verbs.keys import AskedJoin, layout_of
 
 
-def join_call(left: Node, right: Node, asked: Match | None, call: Call) -> Node:
-    match = Match() if asked is None else with_keys(asked, left, right)
+def join_call(left: Node, right: Node, asked: AskedJoin, call: Call) -> Node:
+    match, where, where_fields = asked.bound(left, right)
     layout = layout_of(left) if call.keeps_index else None
-    return JoinCall(left, right, call, match, layout.index if layout else ())
+    return JoinCall(left, right, call, match, layout.index if layout else (), where, where_fields)
 
 
 def recurse(source: Node, call: Call, keys: Names, order_by: Names) -> Node:

@@ -1,14 +1,15 @@
 """The builders that take keys and call no function."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from gridbatch.expr.binding import bind
+from gridbatch.expr.binding import bind, bind_condition
 from gridbatch.expr.bound import Bound
-from gridbatch.expr.expression import field
+from gridbatch.expr.expression import Expression, field
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import Layout
+from gridbatch.ops.join.streams import OutputField
 from gridbatch.plan.arrangement import Names, listed
 from gridbatch.plan.logical.joins import Join, Match, output_fields
 from gridbatch.plan.logical.keyed import Distinct
@@ -63,11 +64,30 @@ def distinct(source: Node, keys: Names | None) -> Node:
     return Distinct(source, keys) if keys else Distinct(source, source.names, is_whole_record=True)
 
 
-def join(left: Node, right: Node, asked: Match | None) -> Node:
-    """With nothing asked, every record meets every other."""
-    match = Match() if asked is None else with_keys(asked, left, right)
-    match.check(left, right)
-    return Join(left, right, match, output_fields(left.names, right.names, match))
+@dataclass(frozen=True)
+class AskedJoin:
+    """By default, every record meets every other."""
+
+    match: Match = Match()  # noqa: RUF009
+    has_key: bool = False
+    where: Expression | None = None
+
+    def bound(self, left: Node, right: Node) -> tuple[Match, Bound | None, tuple[OutputField, ...]]:
+        """The match, the condition, and what the names in that stand for."""
+        match = with_keys(self.match, left, right) if self.has_key else self.match
+        match.check(left, right)
+        if self.where is None:
+            return match, None, ()
+        seen = output_fields(left.names, right.names, replace(match, how="inner"))
+        schema = pa.schema({new: (left, right)[side].types[old] for side, old, new in seen})
+        where = bind_condition(self.where, schema, "join")
+        return match, where, tuple(each for each in seen if each[2] in where.fields)
+
+
+def join(left: Node, right: Node, asked: AskedJoin) -> Node:
+    match, where, where_fields = asked.bound(left, right)
+    outputs = output_fields(left.names, right.names, match)
+    return Join(left, right, match, outputs, where, where_fields)
 
 
 def with_keys(asked: Match, left: Node, right: Node) -> Match:

@@ -46,7 +46,9 @@ def join_asof(left: Node, right: Node, asked: Match, has_key: bool, nearness: Ne
     if any(asked.keys):
         match = keys.with_keys(asked, left, right)
     elif has_key:
-        indexes = (_index_before(table, at) for table, at in zip((left, right), nearness.at, strict=True))
+        indexes = (
+            _index_before(table, at) for table, at in zip((left, right), nearness.at, strict=True)
+        )
         shared = set(left.names) & set(right.names)
         key = next((index for index in indexes if index and shared.issuperset(index)), ())
         match = replace(asked, keys=(key, key))

@@ -12,7 +12,9 @@ TYPE_CHECKING = False  # As in `typing`, which is slow to load.
 if TYPE_CHECKING:
     from gridbatch import sync
     from gridbatch.client.asynchronous import Grid, Job, Table, Writer
+    from gridbatch.client.change_actions import KeptVersion
     from gridbatch.client.connecting import connect
+    from gridbatch.client.modes import Replace, Upsert
     from gridbatch.client.table_actions import TableDescription
     from gridbatch.cluster.launch.local import LocalCluster
     from gridbatch.cluster.launch.ray.cluster import RayCluster
@@ -57,11 +59,13 @@ __all__ = [
     "JobCancelledError",
     "JobError",
     "JobReport",
+    "KeptVersion",
     "LocalCluster",
     "NetworkError",
     "ProtocolError",
     "RayCluster",
     "Record",
+    "Replace",
     "SchemaError",
     "StorageError",
     "Table",
@@ -69,6 +73,7 @@ __all__ = [
     "TableExistsError",
     "TableNotFoundError",
     "UnreachableError",
+    "Upsert",
     "UsageError",
     "VersionError",
     "Writer",
@@ -89,6 +94,8 @@ _HOMES = {
     "connect": "client.connecting",
     **dict.fromkeys(("Expression", "field"), "expr.expression"),
     **dict.fromkeys(("coalesce", "greatest", "least", "literal", "when"), "expr.constructors"),
+    **dict.fromkeys(("Replace", "Upsert"), "client.modes"),
+    "KeptVersion": "client.change_actions",
     "JobReport": "model.reports",
     "LocalCluster": "cluster.launch.local",
     "RayCluster": "cluster.launch.ray.cluster",

@@ -1,11 +1,16 @@
 """Checks on what users pass to builders and actions, made before any job starts."""
 
 import numbers
+import re
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 
+from gridbatch.expr.expression import Expression
 from gridbatch.model.errors import UsageError
+from gridbatch.model.units import parse_seconds
 
 FieldNames = str | Iterable[str]
+Duration = str | timedelta
 
 
 def field_names(value: object, argument: str, operator: str) -> tuple[str, ...]:
@@ -37,6 +42,40 @@ def count(value: object, argument: str, operator: str, minimum: int = 1) -> int:
 
 def optional_count(value: object, argument: str, operator: str) -> int | None:
     return None if value is None else count(value, argument, operator)
+
+
+def optional_duration(value: object, argument: str, operator: str) -> float | None:
+    """In seconds. It may be zero, and needs its unit, since a bare 7 might mean anything."""
+    if value is None:
+        return None
+    if isinstance(value, timedelta) and value >= timedelta(0):
+        return value.total_seconds()
+    if isinstance(value, str) and (
+        found := re.fullmatch(r"\s*(\d+\.?\d*)\s*(ms|s|m|min|h|d)\s*", value)
+    ):
+        return parse_seconds(value) if float(found[1]) else 0.0
+    raise UsageError(
+        f"{operator}: {argument} takes a duration such as '7d', '12h' or '0s', not {value!r}."
+    )
+
+
+def microseconds_of(value: object, argument: str, operator: str) -> int:
+    """Since the Unix epoch."""
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise UsageError(
+            f"{operator}: {argument} takes a datetime with a time zone, such as"
+            f" datetime.now(UTC), not {value!r}."
+        )
+    return (value - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+
+
+def condition(value: object, argument: str, operator: str) -> Expression:
+    if not isinstance(value, Expression):
+        raise UsageError(
+            f"{operator}: {argument} takes an expression, such as gridbatch.field('day') == 3,"
+            f" not {value!r}."
+        )
+    return value
 
 
 def flag(value: object, argument: str, operator: str) -> bool:

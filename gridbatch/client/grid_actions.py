@@ -3,12 +3,15 @@
 import io
 import os
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from gridbatch.client import saving
+from gridbatch.client import arguments, saving
 from gridbatch.client.action import action
+from gridbatch.client.arguments import Duration
 from gridbatch.client.background import Background
 from gridbatch.client.builders import TableBuilders
+from gridbatch.client.change_actions import ChangeActions
 from gridbatch.client.progress import ProgressDisplay, progress_row_html
 from gridbatch.client.running import submit as submit_work
 from gridbatch.client.running import wait_for
@@ -20,7 +23,7 @@ from gridbatch.formats.memory import spool_arrow, spool_records
 from gridbatch.model.errors import ConflictError, TableNotFoundError, UsageError
 from gridbatch.model.reports import JobReport
 from gridbatch.model.tables import TableVersion
-from gridbatch.plan.steps import Files, Lazy, Spooled, Stored
+from gridbatch.plan.steps import Between, Files, Lazy, Past, Spooled, Stored
 from gridbatch.storage.names import check_table_name
 
 AnyTable = TypeVar("AnyTable", bound=TableBuilders)
@@ -28,7 +31,7 @@ AnyJob = TypeVar("AnyJob", bound="JobCore[Any]")
 AnyWriter = TypeVar("AnyWriter", bound=WriterCore)
 
 
-class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
+class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
     _table_class: type[AnyTable]
     _job_class: type[AnyJob]
     _writer_class: type[AnyWriter]
@@ -83,10 +86,23 @@ class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
         """Copy dicts, dataclasses or named tuples. Their fields are matched by name."""
         return self._table(Spooled(spool_records(iterable, self._session.require_scratch_dir())))
 
-    def table(self, name: str) -> AnyTable:
-        """A stored table: whichever version is current when a job starts."""
+    def table(
+        self, name: str, *, version: int | None = None, at: datetime | None = None
+    ) -> AnyTable:
+        """A stored table: a kept version, or else whichever is current when a job starts."""
         check_table_name(name)
-        return self._table(Stored(name))
+        if version is None and at is None:
+            return self._table(Stored(name))
+        if version is not None and at is not None:
+            raise UsageError("table: give version= or at=, not both.")
+        at_us = None if at is None else arguments.microseconds_of(at, "at", "table")
+        return self._table(Past(name, arguments.optional_count(version, "version", "table"), at_us))
+
+    def changes(self, name: str, since: int, until: int | None = None) -> AnyTable:
+        """The net difference between two kept versions: the table's fields, and `_change`."""
+        check_table_name(name)
+        last = arguments.optional_count(until, "until", "changes")
+        return self._table(Between(name, arguments.count(since, "since", "changes"), last))
 
     def writer(
         self, name: str, *, commit_id: str | None = None, replicas: int | None = None
@@ -102,9 +118,19 @@ class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
         mode: Modes = "create",
         commit_id: str | None = None,
         replicas: int | None = None,
+        new_fields: bool = False,
+        keep: Duration | None = None,
     ) -> dict[str, AnyTable]:
         """Store several tables in one job and one commit. Steps that they share run once."""
-        saved = await saving.save(self._session, tables, mode, commit_id, replicas)
+        saved = await saving.save(
+            self._session,
+            tables,
+            mode,
+            commit_id=commit_id,
+            replicas=replicas,
+            new_fields=new_fields,
+            keep=keep,
+        )
         return {name: self._table(Stored(table)) for name, table in saved.items()}
 
     @action
@@ -115,10 +141,20 @@ class GridCore(Generic[AnyTable, AnyJob, AnyWriter]):
         mode: Modes = "create",
         commit_id: str | None = None,
         replicas: int | None = None,
+        new_fields: bool = False,
+        keep: Duration | None = None,
     ) -> AnyJob:
         """Start a save, and return once it is durable. On a cluster it outlives this client."""
         session = self._session
-        work = await saving.plan_saves(session, tables, mode, commit_id, replicas)
+        work = await saving.plan_saves(
+            session,
+            tables,
+            mode,
+            commit_id=commit_id,
+            replicas=replicas,
+            new_fields=new_fields,
+            keep=keep,
+        )
         with ProgressDisplay(session.settings.shows_progress) as progress:
             is_detached = session.settings.address is not None
             graph = await submit_work(session, work, progress, is_detached=is_detached)

@@ -8,40 +8,90 @@ from gridbatch.client.background import in_thread
 from gridbatch.client.pipes import paths_with_pipes_copied
 from gridbatch.client.session import Session
 from gridbatch.formats.opening import open_source
+from gridbatch.model.graph import Pin
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, TableVersion
 from gridbatch.model.units import MIB
 from gridbatch.plan.logical.calls import RawRead
+from gridbatch.plan.logical.changes import Changes, Present
 from gridbatch.plan.logical.node import Node
-from gridbatch.plan.logical.sources import OpenSource, PinnedTable, Read, Scan
-from gridbatch.plan.logical.unknown import Open, has_no_types
+from gridbatch.plan.logical.sources import OpenSource, PinnedTable, Read
+from gridbatch.plan.logical.unknown import Open
 from gridbatch.plan.mentions import names_mentioned
-from gridbatch.plan.steps import Files, Lazy, Leaf, Spooled, Step, Stored, Verb, given
+from gridbatch.plan.replanning import PinUse, scan
+from gridbatch.plan.steps import (
+    Between,
+    Changed,
+    Files,
+    Lazy,
+    Leaf,
+    Past,
+    Spooled,
+    Step,
+    Stored,
+    Verb,
+    given,
+)
 from gridbatch.plan.verbs.calls import output
 
 _MIN_SPLIT_BYTES = 2 * MIB
 _SPLITS_WANTED = 16
+_PinKey = tuple[str, bool]
 
 
 class Inputs:
     def __init__(self, session: Session, lease_id: str) -> None:
         self._session, self._lease_id = session, lease_id
-        self._pinned: dict[str | int, PinnedTable] = {}
+        self._held: dict[int, PinnedTable] = {}
+        self._keys: dict[Leaf, _PinKey] = {}
+        self._pins: dict[_PinKey, Pin] = {}
+        self._named: dict[_PinKey, tuple[PinnedTable, ...]] = {}
         self.tables: list[TableVersion] = []
         self.steps: dict[Leaf, Step] = {}
         self.sources: dict[Leaf, OpenSource] = {}
         self.rejects: dict[Leaf, Leaf] = {}
         """For each input that keeps its bad rows, the leaf that stands for those."""
 
-    async def pin(self, leaf: Stored) -> None:
-        dfs, table = self._session.dfs, leaf.table
-        key = table if isinstance(table, str) else id(table)
-        if key not in self._pinned:
-            if isinstance(table, str):
-                table = await dfs.pin(table, self._lease_id)
-            else:
-                await dfs.hold(table, self._lease_id)
-            self._pinned[key] = self.add_table(table)
-        self.steps[leaf] = Step(given(scan(self._pinned[key])))
+    async def pin(self, leaf: Stored | Past | Between | Changed) -> None:
+        dfs, lease_id = self._session.dfs, self._lease_id
+        node: Node
+        match leaf:
+            case Changed(pin):
+                node = Present(pin.name, await self._by_name(leaf, pin))
+            case Between(name, since, until):
+                sides = await dfs.pin_difference(name, lease_id, since, until)
+                node = Changes(self.add_table(sides.before), self.add_table(sides.after))
+            case Past(name, version, at_us):
+                node = scan(self.add_table(await dfs.pin(name, lease_id, version, at_us)))
+            case Stored(str(name)):
+                node = scan((await self._by_name(leaf, Pin(name)))[0])
+            case Stored(TableVersion() as table):
+                if id(table) not in self._held:
+                    await dfs.hold(table, lease_id)
+                    self._held[id(table)] = self.add_table(table)
+                node = scan(self._held[id(table)])
+        self.steps[leaf] = Step(given(node))
+
+    async def _by_name(self, leaf: Leaf, pin: Pin) -> tuple[PinnedTable, ...]:
+        """All uses of a name get one version, and the strictest of their pins."""
+        key = self._keys[leaf] = pin.name, pin.with_history
+        if key not in self._named or not (self._named[key] or pin.may_be_absent):
+            found = await self._session.dfs.pin_all(pin, self._lease_id)
+            self._named[key] = tuple(map(self.add_table, found))
+        if key not in self._pins or not pin.may_be_absent:
+            self._pins[key] = pin
+        return self._named[key]
+
+    def latest(self, pin: Pin) -> TableVersion | None:
+        return next((table.version for table in self._named[pin.name, pin.with_history]), None)
+
+    def pin_uses(self) -> tuple[tuple[Pin, ...], dict[Leaf, PinUse]]:
+        """What to pin again, if the job must be planned again."""
+        keys = list(self._pins)
+        uses = {
+            leaf: PinUse(keys.index(key), isinstance(leaf, Changed))
+            for leaf, key in self._keys.items()
+        }
+        return tuple(self._pins.values()), uses
 
     def add_table(self, table: TableVersion, source: OpenSource | None = None) -> PinnedTable:
         self.tables.append(table)
@@ -107,12 +157,3 @@ class Inputs:
         if opened.source.keeps_rejects:
             self.rejects[leaf] = Leaf()
             self.steps[self.rejects[leaf]] = Step(Verb(output, (1,)), (raw,))
-
-
-def scan(table: PinnedTable) -> Node:
-    whole = Scan(table.schema, table)
-    return Open(whole) if has_unknown_schema(table.version, table.schema) else whole
-
-
-def has_unknown_schema(table: TableVersion, schema: pa.Schema) -> bool:
-    return not table.num_records and has_no_types(schema)

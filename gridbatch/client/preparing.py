@@ -1,22 +1,31 @@
 """From an action to a recipe: opening its inputs, and deciding what each save needs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from gridbatch.client.opening import Inputs, has_unknown_schema
+from gridbatch.client.opening import Inputs
 from gridbatch.client.session import Session
 from gridbatch.execution.task import load_schema
 from gridbatch.formats.source import REJECTS_SCHEMA
 from gridbatch.model.errors import TableExistsError
+from gridbatch.model.graph import Pin, Replanning
 from gridbatch.model.tables import SaveMode, TableVersion, Target
-from gridbatch.plan.logical.node import Observed
+from gridbatch.model.warnings import GridBatchWarning, warn
+from gridbatch.plan.logical.node import Node, Observed
 from gridbatch.plan.logical.results import Count, Deliver
+from gridbatch.plan.logical.unknown import has_unknown_schema
+from gridbatch.plan.replanning import Replanner
+from gridbatch.plan.rules import Rule
 from gridbatch.plan.steps import (
+    Between,
+    Changed,
+    Entry,
     Files,
     Lazy,
     Leaf,
+    Past,
     Recipe,
     Step,
     Stored,
@@ -39,6 +48,18 @@ class Save:
     name: str | None
     mode: SaveMode = SaveMode.CREATE
     replicas: int | None = None
+    keep_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """One that is planned on what its table holds, and again if that changes before the commit."""
+
+    table: Pin
+    verb: Verb
+    """Takes the table's `Present`, and then `records` if there are any."""
+    records: Lazy | None = None
+    keeps_absent_fields: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +74,7 @@ class Work:
     commit_id: str | None = None
     holds_saved: bool = True
     """The saved versions stay readable until the client leaves, so their files stay too."""
+    changes: Sequence[Change] = ()
 
     @property
     def has_result(self) -> bool:
@@ -67,14 +89,32 @@ class Prepared:
     def recipe(self) -> Recipe:
         return recipe_of(self.ends, self.inputs.steps)[0]
 
+    def replanning(
+        self, session: Session, rules: Sequence[Rule], pack: Callable[[object], bytes]
+    ) -> Replanning | None:
+        pins, uses = self.inputs.pin_uses()
+        if not any(use.is_changed for use in uses.values()):
+            return None
+        recipe, numbers = recipe_of(self.ends, self.inputs.steps)
+        by_number = {numbers[leaf]: use for leaf, use in uses.items()}
+        blank = dict.fromkeys(by_number, Entry(Verb(Node)))  # Their tables need not travel.
+        recipe = replace(recipe, entries={**recipe.entries, **blank})
+        cluster = session.default_chunks, session.local_slots
+        return Replanning(pins, pack(Replanner(recipe, pins, by_number, rules, *cluster)))
+
 
 async def prepare(session: Session, work: Work, lease_id: str) -> Prepared:
     present = {save.name: await _check_name(session, save) for save in work.saves}
-    inputs = await _open_inputs(session, work, present, lease_id)
+    changes = [
+        Step(each.verb, (Changed(each.table), *filter(None, [each.records])))
+        for each in work.changes
+    ]
+    inputs = await _open_inputs(session, work, changes, present, lease_id)
     ends: list[Lazy] = [
-        _saving(save.node, _destination(save, present[save.name], inputs.tables))
+        _saving(save.node, _keeping(save, _destination(save, present[save.name], inputs.tables)))
         for save in work.saves
     ]
+    ends += changes
     rejects: dict[str, list[Leaf]] = {}
     for leaf, bad_rows in inputs.rejects.items():
         assert isinstance(leaf, Files) and leaf.rejects_table is not None
@@ -94,9 +134,11 @@ def append_destination(name: str, table: TableVersion | None, replicas: int | No
         return Destination(
             Target(name, SaveMode.REPLACE, table.layout, replicas, table.id, table.version)
         )
-    return Destination(
-        Target(name, SaveMode.APPEND, table.layout, replicas, table.id), table.schema
-    )
+    return Destination(replace(Target.of(table, SaveMode.APPEND), replicas=replicas), table.schema)
+
+
+def _keeping(save: Save, destination: Destination) -> Destination:
+    return replace(destination, target=replace(destination.target, keep_seconds=save.keep_seconds))
 
 
 def _saving(records: Lazy, destination: Destination) -> Step:
@@ -131,31 +173,49 @@ def _destination(
 
 
 async def _open_inputs(
-    session: Session, work: Work, present: Mapping[str | None, TableVersion | None], lease_id: str
+    session: Session,
+    work: Work,
+    changes: Sequence[Step],
+    present: Mapping[str | None, TableVersion | None],
+    lease_id: str,
 ) -> Inputs:
-    steps = all_steps([save.node for save in work.saves] + ([work.query] if work.query else []))
-    inputs = Inputs(session, lease_id)
+    roots = [*(save.node for save in work.saves), *changes, *filter(None, [work.query])]
+    steps, inputs = all_steps(roots), Inputs(session, lease_id)
     for step in steps:
-        if isinstance(step, Stored):
+        if isinstance(step, Stored | Past | Between | Changed):
             await inputs.pin(step)
+    appends = [(s.node, present[s.name]) for s in work.saves if s.mode is SaveMode.APPEND]
+    appends += [(c.records, inputs.latest(c.table)) for c in work.changes if c.records]
     saved_as_read = {save.node for save in work.saves if save.name}
-    await inputs.open(steps, _types_of_appended_files(work, present), saved_as_read)
+    await inputs.open(steps, _types_of_appended_files(appends), saved_as_read)
+    for change in work.changes:
+        if change.records and change.keeps_absent_fields:
+            _warn_of_uneven_files(change.records, inputs)
     return inputs
 
 
 def _types_of_appended_files(
-    work: Work, present: Mapping[str | None, TableVersion | None]
+    appends: Sequence[tuple[Lazy, TableVersion | None]],
 ) -> dict[Lazy, pa.Schema]:
     types: dict[Lazy, pa.Schema] = {}
-    for save in work.saves:
-        table = present[save.name]
-        if save.mode is SaveMode.APPEND and table:
-            schema = load_schema(table.schema)
-            if has_unknown_schema(table, schema):
-                continue
-            for files, changed in files_passed_through(save.node):
+    for source, table in appends:
+        if table and not has_unknown_schema(table, schema := load_schema(table.schema)):
+            for files, changed in files_passed_through(source):
                 types.setdefault(files, pa.schema([f for f in schema if f.name not in changed]))
     return types
+
+
+def _warn_of_uneven_files(source: Lazy, inputs: Inputs) -> None:
+    for files, changed in files_passed_through(source):
+        for name, file in inputs.sources[files].source.lacking_files.items():
+            if name not in changed:
+                warn(
+                    GridBatchWarning(
+                        f"upsert: {file} lacks the field {name!r}, which other files have, so its"
+                        " records set that field to null. To keep the stored values, upsert such"
+                        " files by themselves."
+                    )
+                )
 
 
 async def _saving_rejects(session: Session, name: str, rejects: Sequence[Leaf]) -> Step:

@@ -5,6 +5,7 @@ import contextlib
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -44,9 +45,8 @@ async def submit(
     try:
         prepared = await prepare(session, work, lease.id)
         await upload_inputs(session, prepared, RULES, lease.id, progress.show_steps)
-        stages = plan_round(prepared.recipe(), RULES, session.local_slots).graph_stages(
-            lambda program: pack(program, by_reference=session.settings.debug)
-        )
+        packed = partial(pack, by_reference=session.settings.debug)
+        stages = plan_round(prepared.recipe(), RULES, session.local_slots).graph_stages(packed)
         graph = JobGraph(
             id=lease.id,
             description=work.description,
@@ -57,6 +57,7 @@ async def submit(
             client_lease=session.lease_id if work.holds_saved else None,
             is_detached=is_detached,
             batch_bytes=session.settings.batch_bytes,
+            replanning=prepared.replanning(session, RULES, packed),
             task_timeout_seconds=session.settings.task_timeout_seconds,
             working_dir=session.working_dir,
         )
@@ -95,6 +96,8 @@ async def running(session: Session, work: Work) -> AsyncIterator[Finished]:
             if session.settings.debug:
                 for stage in graph.stages:
                     packed.callback(forget, stage.program)
+                if graph.replanning:
+                    packed.callback(forget, graph.replanning.program)
             try:
                 outcome = await wait_for(session, graph.id, progress)
             except asyncio.CancelledError:

@@ -1,28 +1,32 @@
 """Saving several tables in one job, at most once for each `commit_id`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from gridbatch.client import arguments
+from gridbatch.client.arguments import Duration
 from gridbatch.client.builders import node_of
-from gridbatch.client.preparing import Save, Work
+from gridbatch.client.modes import Mode, Replace, Upsert
+from gridbatch.client.preparing import Change, Save, Work
 from gridbatch.client.running import run
 from gridbatch.client.session import Session
 from gridbatch.model.errors import UsageError
+from gridbatch.model.graph import Pin
 from gridbatch.model.tables import SaveMode, TableVersion
+from gridbatch.model.warnings import GridBatchWarning, warn
+from gridbatch.plan.logical.node import Node
+from gridbatch.plan.steps import Lazy, Verb
+from gridbatch.plan.verbs import merging
 from gridbatch.storage.names import check_table_name
 
-Modes = str | Mapping[str, str]
-_MODES = ("create", "replace", "append")
+Modes = Mode | Mapping[str, Mode]
+_MODES = ("create", "replace", "append", "upsert")
 
 
 async def save(
-    session: Session,
-    tables: Mapping[str, object],
-    mode: Modes,
-    commit_id: str | None,
-    replicas: int | None,
+    session: Session, tables: Mapping[str, object], mode: Modes, **options: Any
 ) -> dict[str, TableVersion]:
-    work = await plan_saves(session, tables, mode, commit_id, replicas)
+    work = await plan_saves(session, tables, mode, **options)
     saved = {table.name: table for table in (await run(session, work)).outcome.tables}
     return {n: saved.get(n) or await session.holdings.pin(n) for n in tables}
 
@@ -31,8 +35,11 @@ async def plan_saves(
     session: Session,
     tables: Mapping[str, object],
     mode: Modes,
-    commit_id: str | None,
-    replicas: int | None,
+    *,
+    commit_id: str | None = None,
+    replicas: int | None = None,
+    new_fields: bool = False,
+    keep: Duration | None = None,
 ) -> Work:
     """Check a save's arguments, and leave out the tables that have taken its `commit_id`."""
     if not isinstance(tables, Mapping) or not tables:
@@ -41,15 +48,45 @@ async def plan_saves(
     if strays := [name for name in modes if name not in tables]:
         raise UsageError(f"save: mode names {strays[0]!r}, which is not among the tables to save.")
     check_commit_id(commit_id)
-    saves = []
+    settings = merging.Saving(
+        arguments.flag(new_fields, "new_fields", "save"),
+        arguments.optional_count(replicas, "replicas", "save"),
+        arguments.optional_duration(keep, "keep", "save"),
+    )
+    parts, taken = [], []
     for name, table in tables.items():
         check_table_name(name)
-        table_mode = SaveMode(arguments.choice(modes.get(name, "create"), _MODES, "mode", "save"))
-        wanted_replicas = arguments.optional_count(replicas, "replicas", "save")
-        node = node_of(table, session, "save")
-        if commit_id is None or not await session.dfs.has_taken(name, commit_id):
-            saves.append(Save(node, name, table_mode, wanted_replicas))
-    return Work(f"save {', '.join(tables)}", saves, commit_id=commit_id)
+        part = _part(name, node_of(table, session, "save"), modes.get(name, "create"), settings)
+        if commit_id is not None and await session.dfs.has_taken(name, commit_id):
+            taken.append(name)
+        else:
+            parts.append(part)
+    if taken and parts:
+        warn(
+            GridBatchWarning(
+                f"save: {', '.join(map(repr, taken))} took the commit id {commit_id!r} before, so"
+                " only the other tables of this save are changed."
+            )
+        )
+    saves = [part for part in parts if isinstance(part, Save)]
+    changes = [part for part in parts if isinstance(part, Change)]
+    return Work(f"save {', '.join(tables)}", saves, commit_id=commit_id, changes=changes)
+
+
+def _part(name: str, records: Lazy, mode: Mode, settings: merging.Saving) -> Save | Change:
+    def change(make: Callable[..., Node], *own: object) -> Change:
+        verb = Verb(make, (settings, *own), open_inputs=0)
+        return Change(Pin(name, may_be_absent=True), verb, records, make is merging.upsert)
+
+    if isinstance(mode, Replace):
+        return change(merging.replace_where, mode.where)
+    if not isinstance(mode, Upsert) and arguments.choice(mode, _MODES, "mode", "save") == "upsert":
+        mode = Upsert()
+    if isinstance(mode, Upsert):
+        return change(merging.upsert, mode.on, mode.latest_by, mode.delete_when)
+    if mode == "append" and settings.new_fields:
+        return change(merging.append)
+    return Save(records, name, SaveMode(mode), settings.replicas, settings.keep_seconds)
 
 
 def check_commit_id(commit_id: object) -> None:

@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from gridbatch.client import saving
 from gridbatch.client.action import action, action_giving_self
+from gridbatch.client.arguments import Duration
 from gridbatch.client.background import in_thread
 from gridbatch.client.builders import TableBuilders
+from gridbatch.client.modes import Mode
 from gridbatch.client.preparing import COUNT, DELIVER_CHUNKS, Save, Work
 from gridbatch.client.running import (
     describe_plan,
@@ -26,7 +28,7 @@ from gridbatch.formats.export.exporting import check_export, open_export
 from gridbatch.model.errors import UsageError
 from gridbatch.model.graph import LAST_STAGE
 from gridbatch.model.tables import TableVersion
-from gridbatch.plan.steps import Stored
+from gridbatch.plan.steps import Past, Stored
 from gridbatch.udf.records import Record, to_records
 
 
@@ -75,6 +77,10 @@ async def batches(table: TableBuilders) -> AsyncGenerator[pa.RecordBatch, None]:
 async def describe(table: TableBuilders) -> TableDescription:
     """Return a stored table's schema, index and size."""
     node, session = table._node, table._session
+    if isinstance(node, Past):
+        async with temporary_lease(session) as lease_id:
+            pinned = await session.dfs.pin(node.name, lease_id, node.version, node.at_us)
+        return TableDescription.of(pinned)
     if not isinstance(node, Stored):
         raise UsageError("describe: this table is not stored yet. Save or cache it first.")
     if isinstance(node.table, TableVersion):
@@ -113,12 +119,22 @@ class TableActions(WindowBuilders):
         self,
         name: str,
         *,
-        mode: str = "create",
+        mode: Mode = "create",
         commit_id: str | None = None,
         replicas: int | None = None,
+        new_fields: bool = False,
+        keep: Duration | None = None,
     ) -> Self:
         """Store the table under a name, and return it pinned to that version."""
-        saved = await saving.save(self._session, {name: self}, mode, commit_id, replicas)
+        saved = await saving.save(
+            self._session,
+            {name: self},
+            mode,
+            commit_id=commit_id,
+            replicas=replicas,
+            new_fields=new_fields,
+            keep=keep,
+        )
         return self._table(Stored(saved[name]))
 
     @action_giving_self

@@ -100,6 +100,9 @@ class MasterClient:
         """Start a compaction and return its job's id, or None if there is nothing to merge."""
         return (await self._call(protocol.CompactTable(name))).job
 
+    async def forget_records(self, job_id: str) -> None:
+        await self._call(protocol.ForgetRecords(job_id))
+
     async def close(self) -> None:
         """Leave. The master then cancels this client's jobs, but for the detached ones."""
         await self._background.close()

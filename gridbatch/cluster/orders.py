@@ -57,6 +57,7 @@ class StageSpec:
     gridbatch_version: str
     timeout_seconds: float | None = None
     working_dir: str | None = None
+    argument: bytes = b""
 
 
 @value

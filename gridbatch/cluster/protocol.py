@@ -108,6 +108,20 @@ class CompactTable(Request[CompactionStarted]):
 
 
 @value
+class ForgetRecords(Request[Done]):
+    """Answered once no node's files have anything left of the records that this job erased."""
+
+    job: str
+
+
+@value
+class AwaitJobFilesGone(Request[Done]):
+    """From the master to a worker, about a job that has ended and those that ended before it."""
+
+    job: str
+
+
+@value
 class Join(Message):
     """Opens the stream on which one incarnation of a worker gets orders and sends events."""
 

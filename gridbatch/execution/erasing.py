@@ -18,7 +18,7 @@ from gridbatch.storage.segments.writer import SegmentWriter, write_segments
 
 
 def erase(places: Stream, schema: pa.Schema, files: Sequence[SegmentFile], task: Task) -> None:
-    """`files` are as `Dfs.pin_history` gives them."""
+    """`files` are as `Dfs.pin_all` gives a history."""
     removals = Removals(files)
     for batch in places.batches:
         removals.add(as_numbers(batch.column(PLACE)))

@@ -30,6 +30,7 @@ class FileSource(Source):
         self.description = files[0].name + more
         self.is_local = any(file.location.s3 is None for file in files)
         self.num_bytes = sum(piece.num_bytes for piece in self._whole_files)
+        self.lacking_files = reader.lacking_files
         self.keeps_rejects = reader.settings.keeps_rejects
         is_compressed = any(file.compression for file in files)
         self.is_cheap_to_reread = reader.is_cheap_to_reread and self.is_local and not is_compressed

@@ -1,7 +1,7 @@
 """What the planner sees of an input, whatever its format."""
 
 import abc
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
@@ -43,6 +43,8 @@ class Source(abc.ABC):
     """Set if `read` already gives final batches."""
     num_bytes: int
     """An estimate of the size once decoded."""
+    lacking_files: Mapping[str, str] = {}
+    """For each field that only some of its files have, one that lacks it."""
     keeps_rejects: bool = False
     is_cheap_to_reread: bool = True
     """Otherwise a job that needs the records twice keeps them."""

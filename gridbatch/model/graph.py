@@ -17,6 +17,8 @@ class TableInput:
     """A position in `JobGraph.tables`."""
     chunks: tuple[int | None, ...] | None = None
     """The chunk for each task, where None is no records. By default task i reads chunk i."""
+    reads_markers: bool = False
+    """The task gets the chunk's markers instead of its segments."""
 
     def chunk_for(self, task: int) -> int | None:
         return task if self.chunks is None else self.chunks[task]
@@ -57,6 +59,34 @@ class Stage:
     """Task i is best run where chunk i of the tables with this many chunks lies."""
     target: Target | None = None
     """The table that the tasks' segments go to. Task i writes chunk i of an indexed one."""
+    argument: bytes = b""
+    """What the master has to tell the program."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A table that a job takes by its name, as it is when the job is planned."""
+
+    name: str
+    may_be_absent: bool = False
+    with_history: bool = False
+
+
+@dataclass(frozen=True)
+class Replanning:
+    """How to plan a job again, if a table that it changes has changed under it."""
+
+    pins: tuple[Pin, ...]
+    program: bytes
+    """Takes a `Repinned` as its argument, and gives the job its next stages."""
+
+
+@dataclass(frozen=True)
+class Repinned:
+    tables: tuple[tuple[TableVersion, ...], ...]
+    """For each pin. They follow each other in the job's tables, from `first_table` on."""
+    first_table: int
+    first_stage: int
 
 
 @dataclass(frozen=True)
@@ -82,3 +112,4 @@ class JobGraph:
     task_timeout_seconds: float | None = None
     working_dir: str | None = None
     """Where its functions run, on an engine that several programs of one machine share."""
+    replanning: Replanning | None = None

@@ -1,7 +1,7 @@
 """Stored tables, and the commits that change them."""
 
 import enum
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 PLAIN_CHUNK_BYTES = 64 * 1024 * 1024
 DEFAULT_PARTITIONER = "bucket-murmur3-v1"
@@ -144,11 +144,6 @@ class TableVersion:
     """Empty while each field's id is its position."""
     num_removed: int = 0
     """In the outcome of a commit, the records that the commit removed."""
-
-    @property
-    def markers(self) -> "TableVersion":
-        """The markers, as a table for tasks to read."""
-        return replace(self, chunks=tuple(Chunk(chunk.markers) for chunk in self.chunks))
 
     @property
     def num_records(self) -> int:

@@ -50,6 +50,7 @@ class TaskContext(Protocol):
     task_index: int
     program: bytes
     """The stage's own, still packed."""
+    argument: bytes
     memory_bytes: int
     """This slot's share of the worker's memory."""
     batch_bytes: int | None

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gridbatch.columns.ranges import ValueRange, points
 from gridbatch.expr.bound import Bound
 from gridbatch.plan.logical.calls import Producer
+from gridbatch.plan.logical.changes import Changes
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.keyed import Aggregate, Distinct
 from gridbatch.plan.logical.node import Node, only
@@ -63,6 +64,8 @@ def _estimate(node: Node, *inputs: Estimate) -> Estimate:
             return Estimate(node.max_bytes / _record_bytes(node.schema))
         case Staged() | Producer():
             return Estimate(_UNKNOWN_RECORDS)
+        case Changes():
+            return Estimate(node.num_records)
         case Filter():
             return _passing(inputs[0], node.conditions)
         case Project():
@@ -84,7 +87,7 @@ def _of_table(node: Scan) -> Estimate:
     records, ranges = node.table.version.num_records, node.table.ranges
     values = {}
     for name in frozenset(node.names).union(*(each.fields for each in node.conditions)):
-        kind, known = node.table.schema.field(name).type, ranges.get(name)
+        kind, known = node.types.get(name) or node.table.schema.field(name).type, ranges.get(name)
         values[name] = float(records)
         if pa.types.is_boolean(kind):
             values[name] = 2.0

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gridbatch.formats.source import Source
 from gridbatch.model.errors import UsageError
+from gridbatch.model.graph import Pin
 from gridbatch.model.tables import TableVersion
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.traversal import count_readers, walk
@@ -45,6 +46,31 @@ class Stored(Leaf):
     """A table by name, or one version of it."""
 
     table: str | TableVersion
+
+
+@dataclass(frozen=True, eq=False)
+class Past(Leaf):
+    """A kept version of a table, by its number or as of a time."""
+
+    name: str
+    version: int | None
+    at_us: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Between(Leaf):
+    """What changed between two kept versions of a table."""
+
+    name: str
+    since: int
+    until: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Changed(Leaf):
+    """The table that a change is made to."""
+
+    pin: Pin
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,13 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from gridbatch.model.errors import GridBatchError, StorageError, UnreachableError
+from gridbatch.model.errors import (
+    GridBatchError,
+    StorageError,
+    TableNotFoundError,
+    UnreachableError,
+)
+from gridbatch.model.graph import Pin
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Commit, Difference, TableVersion, Version
 from gridbatch.net.endpoint import Endpoint
@@ -71,12 +77,20 @@ class Dfs:
     ) -> Difference:
         return await self.call(messages.PinDifference(name, lease_id, since, until))
 
-    async def pin_history(self, name: str, lease_id: str) -> tuple[TableVersion, ...]:
-        """Every segment of every kept version, unmasked, and then each chunk's vectors.
+    async def pin_all(self, pin: Pin, lease_id: str) -> tuple[TableVersion, ...]:
+        """The latest version, if there is one. Or the history: every segment of every kept version,
+        unmasked and followed by its chunk's vectors.
 
-        The present table comes first, and then those that it replaced. All have its fields.
+        In a history the present table comes first, then those that it replaced, with its fields.
         """
-        return await self.call(messages.PinHistory(name, lease_id))
+        if pin.with_history:
+            return await self.call(messages.PinHistory(pin.name, lease_id))
+        try:
+            return (await self.pin(pin.name, lease_id),)
+        except TableNotFoundError:
+            if pin.may_be_absent:
+                return ()
+            raise
 
     async def hold(self, table: TableVersion, lease_id: str) -> None:
         """Keep a version that is still stored readable under one more lease."""

@@ -6,6 +6,7 @@ import time
 
 from gridbatch.cluster.master.job_registry import JobRegistry
 from gridbatch.cluster.master.job_run import JobRun
+from gridbatch.cluster.master.turns import Turns
 from gridbatch.model.errors import GridBatchError
 from gridbatch.model.graph import JobGraph, Stage, TableInput
 from gridbatch.model.reports import JobState
@@ -21,9 +22,10 @@ _PAUSE_AFTER_FAILURE_SECONDS = 300.0
 class Compactor:
     """Two compactions of one table would conflict, so each table has one at a time."""
 
-    def __init__(self, dfs: Dfs, jobs: JobRegistry) -> None:
+    def __init__(self, dfs: Dfs, jobs: JobRegistry, turns: Turns) -> None:
         self._dfs = dfs
         self._jobs = jobs
+        self._turns = turns
         self._runs: dict[str, JobRun] = {}
         self._paused_until: dict[str, float] = {}
         self._starting = asyncio.Lock()
@@ -75,16 +77,25 @@ class Compactor:
         lease = await self._dfs.open_lease()
         run = None
         try:
+            # Otherwise changes that keep coming would outdate every compaction before it ends.
+            if _has_dead_records(await self._dfs.lookup(name)):
+                await self._turns.take(lease.id, [name], is_compaction=True)
             table = await self._dfs.plan_compaction(name, lease.id, full=not is_background)
             if table is not None:
                 graph = _graph(lease.id, table)
                 jobs = self._jobs
                 run = jobs.start_in_background(graph) if is_background else await jobs.submit(graph)
         finally:
+            if run is None:
+                self._turns.leave(lease.id)
             await (lease.detach() if run else lease.close())
         if run is not None:
             self._runs[name] = run
         return run
+
+
+def _has_dead_records(table: TableVersion | None) -> bool:
+    return table is not None and any(s.mask for chunk in table.chunks for s in chunk.segments)
 
 
 def _graph(job_id: str, table: TableVersion) -> JobGraph:

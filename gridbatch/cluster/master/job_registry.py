@@ -26,7 +26,7 @@ class JobRegistry:
         self._services = services
         self._epoch = epoch
         self._background = background
-        self._runs: dict[str, JobRun] = {}
+        self._runs = services.runs
         self._past_prints: OrderedDict[str, list[Printed]] = OrderedDict()
         self._admitting = asyncio.Lock()
 
@@ -107,6 +107,13 @@ class JobRegistry:
         if request.with_attempts and (detail := await self._services.store.detail(request.job)):
             return detail
         return JobDetail((await self._past(request.job)).report, ())
+
+    async def forget_records(self) -> None:
+        """Leave no job that has ended with anything that may show a record."""
+        for run in [run for run in self._runs.values() if run.is_over]:
+            await run.until_let_go()
+        self._past_prints.clear()
+        await self._services.store.forget_records()
 
     async def _past(self, job_id: str) -> JobOutcome:
         outcome = await self._services.store.outcome(job_id)

@@ -6,11 +6,13 @@ import dataclasses
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gridbatch.cluster.master.coordinator import Coordinator
 from gridbatch.cluster.master.graph_check import check_graph
 from gridbatch.cluster.master.job_store import JobStore
+from gridbatch.cluster.master.replanning import with_replanning
+from gridbatch.cluster.master.turns import Turns
 from gridbatch.cluster.orders import Printed
 from gridbatch.cluster.protocol import PRINTED_CHARACTERS_PER_JOB
 from gridbatch.cluster.scheduling import summary
@@ -25,8 +27,9 @@ from gridbatch.model.errors import (
 )
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport, JobState, StageReport
-from gridbatch.model.tables import Commit, TableVersion
+from gridbatch.model.tables import Commit, TableChange, TableVersion
 from gridbatch.storage.dfs import Dfs, Lease
+from gridbatch.storage.errors import OutdatedChangeError, TableInUseError
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,8 @@ LEASE_SECONDS = 24 * 3600.0
 """How long a master may be away and still find its jobs' inputs."""
 CLIENT_GONE_SECONDS = 5.0
 CLIENT_AWAITED_SECONDS = 30.0
+READERS_AWAITED_SECONDS = 30.0
+"""How long an erasure waits for the jobs that read its table."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Services:
     coordinator: Coordinator
     default_replicas: int
     until_workers_are_back: Callable[[], Awaitable[None]]
+    turns: Turns = field(default_factory=Turns)
+    runs: dict[str, "JobRun"] = field(default_factory=dict)
 
 
 def first_report(graph: JobGraph) -> JobReport:
@@ -73,6 +80,8 @@ class JobRun:
         self.outcome: JobOutcome | None = None
         self.is_stored = False
         """The store knows that it is over."""
+        self.has_let_go = False
+        """Its lease has ended."""
         self.printed: list[Printed] = []
         self._report = dataclasses.replace(report, state=JobState.RUNNING)
         self._services = services
@@ -109,6 +118,9 @@ class JobRun:
         while not condition():
             await self._changed.wait()
 
+    async def until_let_go(self) -> None:
+        await self.until(lambda: self.has_let_go)
+
     def on_settled(self, failure: Failure | None) -> None:
         self._failure = self._failure or failure
         self._announce()
@@ -127,6 +139,7 @@ class JobRun:
         """Cancel it, unless it has begun to commit. Either way, its result is let go."""
         self._is_released = True
         self.on_settled(Failure.of(JobCancelledError(f"Job {self.graph.id} {reason}.")))
+        self._services.turns.leave(self.graph.id)
 
     async def attend(self) -> None:
         """Runs for as long as the job's client is there."""
@@ -165,6 +178,8 @@ class JobRun:
             if is_released and self.is_stored:
                 self._services.store.note_released(self.graph.id)
         finally:
+            self.has_let_go = True
+            self._announce()
             self._stop_client_timer()
             await self._stop_renewing()
 
@@ -180,6 +195,8 @@ class JobRun:
             return JobOutcome(
                 dataclasses.replace(self.report(), state=state, failure=self._failure)
             )
+        finally:
+            self._services.turns.leave(self.graph.id)
         return JobOutcome(dataclasses.replace(self.report(), state=JobState.SUCCEEDED), tables)
 
     async def _resume(self) -> tuple[TableVersion, ...]:
@@ -218,11 +235,51 @@ class JobRun:
             await self._run_stages(job)
         if committed is not None:
             return committed
+        self._raise_any_failure()
+        try:
+            return await self._commit_or_replan(job)
+        finally:
+            if graph.result_stage is None:
+                self._stop_tasks()
+
+    def _raise_any_failure(self) -> None:
         if self._failure is not None:
             raise self._failure.to_error()
-        if graph.result_stage is None:
-            self._stop_tasks()
-        return await self._commit(job)
+
+    async def _commit_or_replan(self, job: Job) -> tuple[TableVersion, ...]:
+        """A change that another has beaten keeps its turn while it runs again."""
+        services, deadline = self._services, time.monotonic() + READERS_AWAITED_SECONDS
+        while changes := summary.table_changes(job):
+            replanning, names = self.graph.replanning, {change.target.name for change in changes}
+            await services.turns.take(
+                self.graph.id, filter(None, names), yields_to_compaction=replanning is not None
+            )
+            self._raise_any_failure()
+            readers = self._readers({change.target.table_id for change in changes})
+            try:
+                return await self._commit(changes)
+            except TableInUseError:
+                if not readers or time.monotonic() > deadline:
+                    raise
+                services.turns.leave(self.graph.id)
+                await _outlast(readers, deadline)
+            except OutdatedChangeError:
+                if replanning is None:
+                    raise
+                log.info("Job %s runs again, as its table has changed", self.graph.id)
+                job.first_stage = len(job.stages)
+                self.graph = await with_replanning(self.graph, replanning, services.dfs)
+                self._raise_any_failure()
+                self._scheduler.grow(self.graph, await self._placements())
+                await self._run_stages(job)
+                self._raise_any_failure()
+        return ()
+
+    def _readers(self, table_ids: set[str | None]) -> list["JobRun"]:
+        others = (
+            run for run in self._services.runs.values() if not (run is self or run.has_let_go)
+        )
+        return [run for run in others if any(table.id in table_ids for table in run.graph.tables)]
 
     async def _run_stages(self, job: Job) -> None:
         while True:
@@ -234,16 +291,13 @@ class JobRun:
             check_graph(self.graph)
             self._scheduler.grow(self.graph, await self._placements())
 
-    async def _commit(self, job: Job) -> tuple[TableVersion, ...]:
+    async def _commit(self, changes: tuple[TableChange, ...]) -> tuple[TableVersion, ...]:
         graph = self.graph
-        changes = summary.table_changes(job)
-        if not changes:
-            return ()
         # If the master dies after the commit, its successor still has the job's counts.
         await self._save(JobOutcome(self.report()))
         with self._outcome_in_doubt():
             return await self._services.dfs.commit(
-                Commit(graph.id, graph.id, changes, graph.commit_id, graph.client_lease)
+                Commit(graph.id, graph.id, changes, graph.commit_id, graph.client_lease, graph.id)
             )
 
     @contextlib.contextmanager
@@ -314,3 +368,13 @@ class JobRun:
     def _announce(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
+
+
+async def _outlast(runs: list[JobRun], deadline: float) -> None:
+    """Wait for these to end, and end those that no one asked for."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(deadline - time.monotonic()):
+            for run in runs:
+                if run.is_background:
+                    run.end()
+                await run.until_let_go()

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gridbatch.cluster.master.redaction import without_message, without_messages, without_statistics
 from gridbatch.cluster.views import AttemptReport, JobDetail, JobOutcome
 from gridbatch.model import codec
 from gridbatch.model.disk import SQLITE_FULL_FLUSH
@@ -18,6 +19,7 @@ from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport
 from gridbatch.model.tables import TableVersion
 from gridbatch.storage.directory import check_format_version
+from gridbatch.storage.durable import purge_database
 
 T = TypeVar("T")
 
@@ -39,6 +41,7 @@ CREATE TABLE graphs (id TEXT PRIMARY KEY, graph BLOB NOT NULL);
 PRAGMA user_version = {JOB_STORE_FORMAT_VERSION};
 COMMIT;
 """
+_UPDATE_JOB = "UPDATE jobs SET report = ?, tables = ?, attempts = ? WHERE id = ?"
 
 
 class JobStore:
@@ -101,10 +104,7 @@ class JobStore:
 
         def write(database: sqlite3.Connection) -> None:
             values = map(codec.encode, (outcome.report, outcome.tables, attempts))
-            database.execute(
-                "UPDATE jobs SET report = ?, tables = ?, attempts = ? WHERE id = ?",
-                (*values, outcome.report.id),
-            )
+            database.execute(_UPDATE_JOB, (*values, outcome.report.id))
 
         if outcome.report.id in self._in_memory:
             self._in_memory[outcome.report.id] = JobDetail(outcome.report, attempts)
@@ -114,6 +114,25 @@ class JobStore:
     def note_released(self, job_id: str) -> None:
         """Releasing a job's files twice is harmless, so this waits for another's sync."""
         self._released.append(job_id)
+
+    async def forget_records(self) -> None:
+        """Take the messages and the statistics out of all jobs, and out of the free space."""
+
+        def rewrite(database: sqlite3.Connection) -> None:
+            self._delete_released(database)
+            for report, tables, attempts in database.execute(
+                "SELECT report, tables, attempts FROM jobs"
+            ).fetchall():
+                blank = without_messages(codec.decode(JobReport, report))
+                values = (
+                    blank,
+                    list(map(without_statistics, codec.decode(tuple[TableVersion, ...], tables))),
+                    list(map(without_message, codec.decode(tuple[AttemptReport, ...], attempts))),
+                )
+                database.execute(_UPDATE_JOB, (*map(codec.encode, values), blank.id))
+
+        await self._transact(rewrite)
+        await self._transact(purge_database)
 
     async def unreleased(self) -> list[tuple[JobGraph, JobReport]]:
         rows = await self._select(

@@ -82,7 +82,7 @@ class Master:
             self._wait_until_workers_are_back,
         )
         self._jobs: JobRegistry = JobRegistry(services, self._epoch, self._background)
-        self.compactor = Compactor(self._dfs, self._jobs)
+        self.compactor = Compactor(self._dfs, self._jobs, services.turns)
         if self._epoch > 1:
             await self._refresh_nodes()
             self._workers_back = self._background.spawn(self._wait_for_known_workers())
@@ -113,6 +113,7 @@ class Master:
             protocol.SubmitJob: self._submit,
             protocol.LocateResult: self._locate_result,
             protocol.CompactTable: self._compact,
+            protocol.ForgetRecords: self._forget_records,
             protocol.WatchJob: lambda request: self._jobs.watch(request),
             protocol.EndJob: lambda request: self._jobs.end(request),
             protocol.ListJobs: lambda request: self._jobs.reports(request),
@@ -184,6 +185,15 @@ class Master:
 
     async def _compact(self, request: protocol.CompactTable) -> protocol.CompactionStarted:
         return protocol.CompactionStarted(await self.compactor.compact(request.name))
+
+    async def _forget_records(self, request: protocol.ForgetRecords) -> Done:
+        await self._jobs.forget_records()
+        gone = protocol.AwaitJobFilesGone(request.job)
+        for worker in list(self._scheduler.workers.values()):
+            with contextlib.suppress(UnreachableError):  # It clears all when it is back.
+                await self._endpoint.call(worker.info.address, gone)
+        await self._dfs.purge()
+        return Done()
 
     async def _status(self, _: protocol.GetStatus) -> ClusterStatus:
         await self._refresh_nodes()

@@ -60,4 +60,5 @@ def _spec(stage: StageState) -> StageSpec:
         graph.gridbatch_version,
         graph.task_timeout_seconds,
         graph.working_dir,
+        plan.argument,
     )

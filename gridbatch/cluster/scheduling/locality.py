@@ -6,6 +6,7 @@ from itertools import islice
 from gridbatch.cluster.orders import ChunkRead
 from gridbatch.cluster.scheduling.pace import InputSize
 from gridbatch.cluster.scheduling.state import Task, WorkerState
+from gridbatch.model.tables import Chunk
 
 _STAND_INS = 8
 
@@ -14,7 +15,8 @@ def chunk_reads(task: Task) -> Iterator[ChunkRead]:
     tables = task.stage.job.graph.tables
     for source in task.stage.plan.table_inputs:
         chunk = source.chunk_for(task.index)
-        yield ChunkRead(chunk, () if chunk is None else tables[source.table].chunks[chunk].segments)
+        files = Chunk() if chunk is None else tables[source.table].chunks[chunk]
+        yield ChunkRead(chunk, files.markers if source.reads_markers else files.segments)
 
 
 def locate(task: Task, workers: Mapping[str, WorkerState]) -> None:

@@ -158,6 +158,8 @@ class Job:
         self.is_background = is_background
         self.submitted_at = now
         self.stages: list[StageState] = []
+        self.first_stage = 0
+        """Those before it are of a plan that was given up."""
         self.num_wanted = 0
         self.grow(graph, placements)
         self.num_running = 0

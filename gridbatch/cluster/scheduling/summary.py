@@ -1,7 +1,7 @@
 """What a job's tasks add up to: its report, its changes to tables, and its result."""
 
 import dataclasses
-from itertools import islice
+from itertools import islice, zip_longest
 
 from gridbatch.cluster.orders import TaskDone
 from gridbatch.cluster.scheduling.state import Accepted, Job, StageState, Task
@@ -23,7 +23,11 @@ def add_progress(report: JobReport, job: Job, now: float) -> JobReport:
         stages=stages,
         retries=job.retries,
         backup_tasks=job.backup_tasks,
-        records=sum(stages[stage.index].records for stage in job.stages if not stage.is_read),
+        records=sum(
+            stages[stage.index].records
+            for stage in job.stages[job.first_stage :]
+            if not stage.is_read
+        ),
         bytes_shuffled=sum(stage.bytes_shuffled for stage in stages),
         bytes_read_remote=sum(each.bytes_read_remote for each in done),
         bytes_summaries_remote=sum(each.bytes_summaries_remote for each in done),
@@ -58,7 +62,13 @@ def later_stages(job: Job) -> tuple[Stage, ...]:
 
 
 def table_changes(job: Job) -> tuple[TableChange, ...]:
-    return tuple(_change(stage, stage.plan.target) for stage in job.stages if stage.plan.target)
+    changes: dict[object, TableChange] = {}
+    for stage in job.stages[job.first_stage :]:
+        if target := stage.plan.target:
+            key = target.name if target.mode is SaveMode.EDIT else stage.index
+            change = _change(stage, target)
+            changes[key] = _joined(changes[key], change) if key in changes else change
+    return tuple(changes.values())
 
 
 def result_pieces(job: Job) -> tuple[ResultPiece, ...]:
@@ -119,6 +129,14 @@ def _change(stage: StageState, target: Target) -> TableChange:
         layout = dataclasses.replace(target.layout, has_copies=True)
         target = dataclasses.replace(target, layout=layout)
     return TableChange(target, schema, tuple(Chunk(each.segments) for each in done))
+
+
+def _joined(first: TableChange, second: TableChange) -> TableChange:
+    """One stage of an edit may add the records, and another remove some."""
+    pairs = zip_longest(first.chunks, second.chunks, fillvalue=Chunk())
+    return dataclasses.replace(
+        first, chunks=tuple(Chunk(a.segments + b.segments) for a, b in pairs)
+    )
 
 
 def _compaction(stage: StageState, target: Target, schema: bytes) -> TableChange:

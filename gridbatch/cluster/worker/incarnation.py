@@ -44,6 +44,9 @@ class Incarnation:
                 self._closing_jobs[job_id] = self._jobs.pop(job_id)
                 self._background.spawn(self._end_job(job_id))
 
+    def has_files_of(self, ended_job: str) -> bool:
+        return ended_job in self._jobs or bool(self._closing_jobs)
+
     def pass_on(self, printed: Printed) -> None:
         job = self._jobs.get(printed.job)
         if job is not None and job.printed_characters <= PRINTED_CHARACTERS_PER_JOB:

@@ -9,7 +9,15 @@ from gridbatch.cluster.background import Background, Fatal, gather_all
 from gridbatch.cluster.machine import default_memory_bytes, resident_bytes, usable_cores
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.cluster.orders import Printed, WorkerInfo
-from gridbatch.cluster.protocol import RECONNECT_SECONDS, GetUsage, Join, Obey, Usage, Welcome
+from gridbatch.cluster.protocol import (
+    RECONNECT_SECONDS,
+    AwaitJobFilesGone,
+    GetUsage,
+    Join,
+    Obey,
+    Usage,
+    Welcome,
+)
 from gridbatch.cluster.worker.attempt import Facilities
 from gridbatch.cluster.worker.executor_pool import DebugThread, Executors, ProcessPool
 from gridbatch.cluster.worker.incarnation import Incarnation
@@ -20,12 +28,14 @@ from gridbatch.model.errors import UnreachableError, UsageError
 from gridbatch.model.ids import new_id
 from gridbatch.net.channel import Channel
 from gridbatch.net.endpoint import Endpoint
+from gridbatch.net.messages import Done
 from gridbatch.net.server import Server
 from gridbatch.storage.datanode.server import DataNode
 
 log = logging.getLogger(__name__)
 
 _HEARTBEATS_PER_DEATH = 5
+_POLL_SECONDS = 0.01
 
 
 class Worker:
@@ -60,6 +70,7 @@ class Worker:
         self._background = Background(self._fatal.report)
         self._server.on_stream(FetchPart, self._send_part)
         self._server.on_call(GetUsage, self._usage)
+        self._server.on_call(AwaitJobFilesGone, self._await_job_files_gone)
 
     async def start(self, listen: str, advertise: str | None = None) -> str:
         """Listen, wait for the master and the name node, and join them. Return the address."""
@@ -148,6 +159,11 @@ class Worker:
             await channel.send(OutputsMissing(request.attempts))
         else:
             await send_part(channel, files)
+
+    async def _await_job_files_gone(self, request: AwaitJobFilesGone) -> Done:
+        while self._incarnation and self._incarnation.has_files_of(request.job):
+            await asyncio.sleep(_POLL_SECONDS)
+        return Done()
 
     async def _usage(self, _: GetUsage) -> Usage:
         link, disk = self._endpoint.link, self._datanode.disk()

@@ -39,7 +39,7 @@ class _Context:
         self._spec = job.specs[request.stage]
         self._output = output
         self.task_index = request.task
-        self.program = self._spec.program
+        self.program, self.argument = self._spec.program, self._spec.argument
         self.memory_bytes = request.memory_bytes
         self.batch_bytes = self._spec.batch_bytes
         self.scratch_dir = Path(request.scratch_dir)

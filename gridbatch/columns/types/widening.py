@@ -12,6 +12,7 @@ from gridbatch.columns.types.families import is_bytes, is_list, is_number, is_te
 from gridbatch.model.errors import SchemaError
 
 _UNITS = ("s", "ms", "us", "ns")
+_SIGNIFICANT_BITS = {16: 11, 32: 24, 64: 53}
 _SIGNED = {16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
 _DECIMALS = ((32, 9, pa.decimal32), (64, 18, pa.decimal64), (128, 38, pa.decimal128))
 _ANY_INTEGER = pa.decimal128(20, 0)
@@ -108,3 +109,35 @@ def _widen_nested(name: str, a: pa.DataType, b: pa.DataType) -> pa.DataType | No
             fields[field.name] = widen(f"{name}.{field.name}", known, field.type)
         return pa.struct(fields)
     return None
+
+
+def holds_every(narrow: pa.DataType, wide: pa.DataType) -> bool:
+    """Whether each value of the first type is, unchanged, one of the second."""
+    if narrow == wide or types.is_null(narrow):
+        return True
+    if types.is_integer(narrow):
+        bits = narrow.bit_width - types.is_signed_integer(narrow)
+        if types.is_decimal(wide):
+            return bool(wide.scale >= 0 and wide.precision - wide.scale >= len(str(2**bits)))
+        if types.is_floating(wide):
+            return bool(bits <= _SIGNIFICANT_BITS[wide.bit_width])
+        keeps_sign = types.is_signed_integer(wide) or types.is_unsigned_integer(narrow)
+        return bool(types.is_integer(wide) and keeps_sign and wide.bit_width > narrow.bit_width)
+    if types.is_decimal(narrow) and types.is_decimal(wide):
+        return bool(0 <= wide.scale - narrow.scale <= wide.precision - narrow.precision)
+    if types.is_struct(narrow) and types.is_struct(wide):
+        return all(f.name in wide.names and holds_every(f.type, wide[f.name].type) for f in narrow)
+    if types.is_map(narrow) and types.is_map(wide):
+        return holds_every(narrow.key_type, wide.key_type) and holds_every(
+            narrow.item_type, wide.item_type
+        )
+    if is_list(narrow) and is_list(wide):
+        is_as_long = getattr(wide, "list_size", None) in (None, getattr(narrow, "list_size", None))
+        return is_as_long and holds_every(narrow.value_type, wide.value_type)
+    if types.is_timestamp(wide) or types.is_duration(wide):  # Nanoseconds reach too few years.
+        is_alike = narrow.id == wide.id and getattr(narrow, "tz", 0) == getattr(wide, "tz", 0)
+        return bool(is_alike and wide.unit in _UNITS[_UNITS.index(narrow.unit) : -1])
+    try:
+        return bool(widen("", narrow, wide) == wide)
+    except SchemaError:
+        return False

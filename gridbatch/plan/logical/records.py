@@ -92,6 +92,7 @@ class Conform(Unary):
     target: pa.Schema
     table: str | None = None
     """The table that they are appended to, if that is the reason."""
+    action: str = "append to"
 
     def checked_schema(self) -> pa.Schema:
         return self.target

@@ -7,6 +7,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from gridbatch.expr.bound import constant
+from gridbatch.model.tables import TableVersion
 from gridbatch.plan.logical.joins import CLASH_SUFFIX
 from gridbatch.plan.logical.node import FieldSet, Observed, Passing, Unary, frozen
 from gridbatch.plan.logical.records import columns_of, projected
@@ -70,3 +71,7 @@ class Empty(Passing):
 
 def has_no_types(schema: pa.Schema) -> bool:
     return all(pa.types.is_null(kind) for kind in schema.types)
+
+
+def has_unknown_schema(table: TableVersion, schema: pa.Schema) -> bool:
+    return not table.num_records and has_no_types(schema)

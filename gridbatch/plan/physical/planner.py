@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from gridbatch.plan.logical import (
     asof,
     calls,
+    changes,
     joins,
     keyed,
     ordering,
@@ -27,6 +28,13 @@ from gridbatch.plan.physical.calls import (
     plan_map,
     plan_pairs,
     plan_reduce,
+)
+from gridbatch.plan.physical.changes import (
+    plan_apply,
+    plan_changes,
+    plan_numbered,
+    plan_resolve,
+    plan_within,
 )
 from gridbatch.plan.physical.exchange import rereadable, shallow
 from gridbatch.plan.physical.flow import Flow
@@ -80,6 +88,11 @@ PLANNERS: dict[type[Node], Callable[..., Any]] = {
     unknown.Untyped: plan_untyped,
     unknown.Open: plan_open,
     unknown.Empty: plan_empty,
+    changes.Numbered: plan_numbered,
+    changes.Within: plan_within,
+    changes.Resolve: plan_resolve,
+    changes.Apply: plan_apply,
+    changes.Changes: plan_changes,
     results.Count: plan_count,
     results.KnownCount: plan_known_count,
     results.Deliver: plan_deliver,

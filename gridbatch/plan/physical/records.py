@@ -37,7 +37,7 @@ def plan_filter(node: Filter, flow: Flow) -> Flow:
 def plan_conform(node: Conform, flow: Flow) -> Flow:
     arrangement = flow.arrangement.keeping(node.names)
     claims: dict[str, Any] = {"arrangement": arrangement, "is_rereadable": flow.is_rereadable}
-    return flow.then(None, _conform, node.target, node.table, **claims)
+    return flow.then(None, _conform, node.target, node.table, node.action, **claims)
 
 
 def plan_open(node: Open, flow: Flow) -> Flow:
@@ -53,13 +53,15 @@ def selected(flow: Flow, names: Names) -> Flow:
     return flow.then(None, _select, names, arrangement=arrangement, is_rereadable=True)
 
 
-def fit_to_table(batch: pa.RecordBatch, schema: pa.Schema, table: str | None) -> pa.RecordBatch:
+def fit_to_table(
+    batch: pa.RecordBatch, schema: pa.Schema, table: str | None, action: str = "append to"
+) -> pa.RecordBatch:
     try:
         return conform(batch, schema)
     except SchemaError as error:
         if table is None:
             raise
-        raise SchemaError(f"Cannot append to {table!r}: {error}") from None
+        raise SchemaError(f"Cannot {action} {table!r}: {error}") from None
 
 
 def _runs(conditions: Sequence[Bound]) -> list[list[Bound]]:
@@ -114,10 +116,14 @@ def _filter(stream: Stream, condition: Bound, encoded: Names, task: Task) -> Str
     return evaluate.filter_stream(stream, condition, encoded)
 
 
-def _conform(stream: Stream, schema: pa.Schema, table: str | None, task: Task) -> Stream:
+def _conform(
+    stream: Stream, schema: pa.Schema, table: str | None, action: str, task: Task
+) -> Stream:
     wanted = set(schema.names)
     names = [name for name in stream.schema.names if name in wanted]
-    batches = (fit_to_table(b.select(names), schema, table) for b in stream.batches if len(b))
+    batches = (
+        fit_to_table(b.select(names), schema, table, action) for b in stream.batches if len(b)
+    )
     return Stream(schema, batches)
 
 

@@ -6,6 +6,7 @@ would succeed into an error.
 
 from collections.abc import Callable, Sequence
 
+from gridbatch.plan.logical.changes import Together
 from gridbatch.plan.logical.traversal import Roots, rewrite
 from gridbatch.plan.logical.unknown import Open
 from gridbatch.plan.rules.carry_join_keys import carry_join_keys
@@ -46,6 +47,7 @@ RULES: tuple[Rule, ...] = (
 
 
 def optimize(roots: Roots, rules: Sequence[Rule] = RULES) -> Roots:
+    roots = [end for root in roots for end in (root.ends if isinstance(root, Together) else [root])]
     roots = rewrite(roots, lambda node: node.source if isinstance(node, Open) else node)
     for rule in rules:
         roots = rule(roots)

@@ -27,7 +27,7 @@ class Destination:
 def save(source: Node, destination: Destination) -> Node:
     target = destination.target
     if target.layout is not None:
-        source = _without_needless_distribute(source, target.layout)
+        source = without_needless_distribute(source, target.layout)
     if destination.schema is not None:
         source = conformed(source, load_schema(destination.schema), target.name or "")
     if target.layout is not None:
@@ -47,19 +47,22 @@ def conformed(source: Node, schema: pa.Schema, table: str) -> Node:
     return Conform(source, schema, table)
 
 
-def check_appendable(fields: Names, schema: pa.Schema, table: str) -> None:
+def check_appendable(
+    fields: Names, schema: pa.Schema, table: str, action: str = "append to"
+) -> None:
     known = set(schema.names)
     for name in fields:
         if name not in known:
             error = SchemaError(
-                f"Cannot append to {table!r}: it has no field {name!r}."
+                f"Cannot {action} {table!r}: it has no field {name!r}."
                 f"{did_you_mean(name, schema.names)} Its fields are: {listed(schema.names)}."
+                " To add it, save with new_fields=True (--new-fields on the command line)."
             )
             error.missing_field = name
             raise error
 
 
-def _without_needless_distribute(source: Node, layout: Layout) -> Node:
+def without_needless_distribute(source: Node, layout: Layout) -> Node:
     """Skip a last Distribute that the append would redo, and whose copies it would copy again."""
     last = source.source if isinstance(source, Open) else source
     if not isinstance(last, Distribute):

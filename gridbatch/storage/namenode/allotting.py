@@ -106,7 +106,7 @@ class Allotter:
 
     def _slot(self, request: Allot, replicas: int) -> Slot | None:
         layout = request.target.layout
-        if request.target.mode is SaveMode.COMPACT:
+        if request.target.mode in (SaveMode.COMPACT, SaveMode.ERASE):
             table = existing_table(self._catalog, request.target)
             layout = table.layout if table else layout
         if layout is None:

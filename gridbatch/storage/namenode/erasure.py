@@ -12,11 +12,12 @@ from gridbatch.storage.namenode.table_edit import outdated
 
 
 def erase(catalog: Catalog, request: Commit, cause: versions.Cause) -> tuple[Change, Saved]:
-    """The first of the request's changes is to the present table, the rest to those it replaced."""
-    target, sequence = request.changes[0].target, catalog.cluster.sequence + 1
-    present = catalog.listed.get(target.name or "")
-    if present is None or (present.id, present.mark) != (target.table_id, target.mark):
-        raise outdated(target.name)
+    """The request has a change for the present table, and for each kept one that it replaced."""
+    name, sequence = request.changes[0].target.name, catalog.cluster.sequence + 1
+    present = catalog.listed.get(name or "")
+    planned_on = [(each.target.table_id, each.target.mark) for each in request.changes]
+    if present is None or (present.id, present.mark) not in planned_on:
+        raise outdated(name)
     tables = [table for table in catalog.tables.values() if table.lineage == present.lineage]
     change = Change(delete=[*_holds_to_end(catalog, request, present, tables)])
     copies = {

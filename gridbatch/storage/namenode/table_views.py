@@ -51,7 +51,7 @@ def every_file(
             [_segment(state, row, None, table.shape, present) for row in (*own, *masking)]
             for own, masking in zip(records, vectors, strict=True)
         ]
-        named = dataclasses.replace(table, name=present.name, schema=present.schema)
+        named = dataclasses.replace(table, name=present.name, schema=present.schema, layout=None)
         described.append(_version(named, map(Chunk, _placed(chunks))))
     return tuple(described)
 

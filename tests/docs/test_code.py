@@ -11,6 +11,7 @@ from tests.docs.pages import ROOT, blocks
 RUNNABLE_PAGES = [
     "README.md",
     "docs/api.md",
+    "docs/changes.md",
     "docs/expressions.md",
     "docs/from-spark-and-dask.md",
     "docs/functions.md",

@@ -97,7 +97,9 @@ def scan_places(table: PinnedTable, schema: pa.Schema, names: Iterable[str]) -> 
 
 
 def matching(stored: Node, new: Node, keys: Names) -> Node:
-    return keyed.join(stored, records.select(new, keys), Match((keys, keys), "semi"))
+    return keyed.join(
+        stored, records.select(new, keys), keyed.AskedJoin(Match((keys, keys), "semi"), True)
+    )
 
 
 def _warn_of_absent(present: Present, names: Iterable[str]) -> None:

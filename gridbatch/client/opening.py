@@ -95,7 +95,13 @@ class Inputs:
 
     def add_table(self, table: TableVersion, source: OpenSource | None = None) -> PinnedTable:
         self.tables.append(table)
-        return PinnedTable(table, len(self.tables) - 1, self._session.default_chunks, source)
+        return PinnedTable(
+            table,
+            len(self.tables) - 1,
+            self._session.default_chunks,
+            source,
+            self._session.slot_memory_bytes,
+        )
 
     async def open(
         self,
@@ -143,7 +149,9 @@ class Inputs:
             PLAIN_CHUNK_BYTES if fills_chunks else min(PLAIN_CHUNK_BYTES, split_bytes)
         )
         needs_upload = source.is_local and session.settings.address is not None
-        return OpenSource(source, splits, session.default_chunks, needs_upload)
+        return OpenSource(
+            source, splits, session.default_chunks, needs_upload, session.slot_memory_bytes
+        )
 
     def _add_source(self, leaf: Leaf, opened: OpenSource) -> None:
         self.sources[leaf] = opened

@@ -119,9 +119,12 @@ async def result_batches(
     session: Session, work: Work
 ) -> AsyncGenerator[tuple[int, pa.RecordBatch], None]:
     """Give each batch with its chunk's number. Every chunk has one at least, for the schema."""
+    shares_disk = session.settings.address is None and not session.settings.link_bytes_per_second
     async with (
         running(session, work) as finished,
-        contextlib.aclosing(session.master.read_result(finished.graph.id)) as blocks,
+        contextlib.aclosing(
+            session.master.read_result(finished.graph.id, shares_disk=shares_disk)
+        ) as blocks,
     ):
         async for chunk, block in blocks:
             yield chunk, decode_block(block)

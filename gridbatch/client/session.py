@@ -1,6 +1,7 @@
 """A client's connection to one cluster, and what it holds there while it lasts."""
 
 import contextlib
+import functools
 import os
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from gridbatch.client.holding import Holdings
 from gridbatch.client.settings import Settings
 from gridbatch.cluster.launch.embedded import EmbeddedCluster
 from gridbatch.cluster.launch.shared import EngineOrders, join_or_start, start_engine
-from gridbatch.cluster.machine import keep_freed_buffers, usable_cores
+from gridbatch.cluster.machine import default_memory_bytes, keep_freed_buffers, usable_cores
 from gridbatch.cluster.master_client import MasterClient
 from gridbatch.cluster.worker.executor_launch import discard_unused
 from gridbatch.model.errors import GridBatchError, UsageError
@@ -64,6 +65,11 @@ class Session:
     def working_dir(self) -> str | None:
         """Where functions are to run, if their engine is on this machine but not this program's."""
         return None if self.settings.address or self._embedded else os.getcwd()
+
+    @functools.cached_property
+    def slot_memory_bytes(self) -> int | None:
+        slots = self.local_slots
+        return slots and (self.settings.memory_bytes or default_memory_bytes()) // slots
 
     def require_scratch_dir(self) -> Path:
         if not self.is_open:

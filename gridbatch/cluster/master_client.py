@@ -71,9 +71,11 @@ class MasterClient:
             if update.outcome.report.state is not JobState.RUNNING:
                 return update.outcome
 
-    def read_result(self, job_id: str) -> AsyncGenerator[tuple[int, bytes], None]:
+    def read_result(
+        self, job_id: str, *, shares_disk: bool = False
+    ) -> AsyncGenerator[tuple[int, bytes], None]:
         """Yield each result task's number with each of its blocks, in order."""
-        return read_result(self._endpoint, job_id, self._call)
+        return read_result(self._endpoint, job_id, self._call, shares_disk)
 
     async def release(self, job_id: str) -> None:
         """Let a job's result go. A job that is still running is cancelled."""

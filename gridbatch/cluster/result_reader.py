@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from gridbatch.cluster.protocol import LocateResult, ResultLocation
 from gridbatch.cluster.views import ResultPiece
-from gridbatch.cluster.worker.transfer import FetchPart, receive_blocks
+from gridbatch.cluster.worker.transfer import FetchPart, read_blocks_in_place, receive_blocks
 from gridbatch.execution.output_file import DamagedOutputError
 from gridbatch.model.errors import JobError, UnreachableError
 from gridbatch.net.endpoint import Endpoint
@@ -15,7 +15,10 @@ _PIECES_PER_STREAM = 64
 
 
 async def read_result(
-    endpoint: Endpoint, job_id: str, locate: Callable[[LocateResult], Awaitable[ResultLocation]]
+    endpoint: Endpoint,
+    job_id: str,
+    locate: Callable[[LocateResult], Awaitable[ResultLocation]],
+    shares_disk: bool = False,
 ) -> AsyncGenerator[tuple[int, bytes], None]:
     location = await locate(LocateResult(job_id, 0))
     task = num_yielded = num_failures = 0
@@ -26,10 +29,15 @@ async def read_result(
         try:
             async with endpoint.stream(
                 location.pieces[first].address,
-                FetchPart(job_id, location.epoch, attempts, 0),
+                FetchPart(job_id, location.epoch, attempts, 0, shares_disk),
                 idle_seconds=location.dead_after_seconds,
             ) as channel:
-                async for position, number, block in receive_blocks(channel, attempts):
+                blocks = (
+                    read_blocks_in_place(channel)
+                    if shares_disk
+                    else receive_blocks(channel, attempts)
+                )
+                async for position, number, block in blocks:
                     if (first + position, number) >= (task, num_yielded):
                         task, num_yielded = first + position, number + 1
                         yield task, block

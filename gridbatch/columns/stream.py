@@ -49,3 +49,4 @@ class Workspace:
     scratch_dir: Path
     counters: TaskCounters = field(default_factory=TaskCounters)
     job_state: dict[str, Any] = field(default_factory=dict)
+    stage_state: dict[object, Any] = field(default_factory=dict)

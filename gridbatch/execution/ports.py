@@ -5,7 +5,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from gridbatch.columns.batching import empty_batch, rebatch
+from gridbatch.columns.batching import empty_batch, workable
 from gridbatch.columns.blocks import decode_block, encode_block, join_tiny
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Slot, Task
@@ -24,7 +24,7 @@ def write_batch(task: Task, part: int, batch: pa.RecordBatch, *, travels: bool =
 
 def write_stream(task: Task, part: int, stream: Stream, *, travels: bool = False) -> int:
     """Write at least one block, so that the reader learns the schema."""
-    batches = rebatch(stream.batches, task.workspace.batch_bytes)
+    batches = workable(stream.batches, task.workspace.batch_bytes)
     first = next(batches, None)
     opening = empty_batch(stream.schema) if first is None else first
     return sum(write_batch(task, part, b, travels=travels) for b in chain([opening], batches))
@@ -69,4 +69,4 @@ def records_per_producer(task: Task, slot: Slot) -> list[int]:
 def receive(slot: Slot, task: Task) -> Stream:
     batches = join_tiny(read_batches(task, slot))
     first = next(batches)
-    return Stream(first.schema, rebatch(chain([first], batches), task.workspace.batch_bytes))
+    return Stream(first.schema, workable(chain([first], batches), task.workspace.batch_bytes))

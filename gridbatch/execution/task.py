@@ -59,6 +59,7 @@ class Task:
             scratch_dir=context.scratch_dir,
             counters=context.counters,
             job_state=context.job_state,
+            stage_state=context.stage_state,
         )
 
     def position(self, slot: Slot) -> int:

@@ -47,6 +47,8 @@ class WantedKeys:
     small: Step
     large: Step
     uses: Sequence[KeyUse]
+    is_broadcast: bool = False
+    """So the hints are the same for every task."""
 
     def small_side(self, task: Task) -> Stream:
         return self._read_ahead(task)[0]
@@ -58,6 +60,9 @@ class WantedKeys:
         if (key := (self, task.index)) in task.read_ahead:
             return task.read_ahead.pop(key)
         stream, head = self.small(task), []
+        if self in task.workspace.stage_state:
+            task.read_ahead[key] = stream, task.workspace.stage_state[self]
+            return task.read_ahead[key]
         room_records, room_bytes, hints = MAX_RECORDS, task.workspace.batch_bytes, []
         for batch in stream.batches:
             head.append(batch)
@@ -66,6 +71,8 @@ class WantedKeys:
                 break
         else:
             hints = [_hint(use, stream.schema.field(use.name).type, head) for use in self.uses]
+        if self.is_broadcast:
+            task.workspace.stage_state[self] = hints
         batches = itertools.chain(_drained(head), stream.batches)
         task.read_ahead[key] = Stream(stream.schema, batches), hints
         return task.read_ahead[key]

@@ -58,6 +58,8 @@ class TaskContext(Protocol):
     """This attempt's own folder, removed when it ends."""
     job_state: dict[str, Any]
     """Shared by the tasks of one job in one executor."""
+    stage_state: dict[object, Any]
+    """Lasts while an executor runs tasks of one stage, and their shared inputs are the same."""
     counters: TaskCounters
     has_remote_readers: bool
     """The output may cross a link, so compressing it pays."""

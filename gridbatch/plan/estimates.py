@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
+from gridbatch.columns.keys.kinds import DAY_NANOSECONDS
 from gridbatch.columns.ranges import ValueRange, points
 from gridbatch.expr.bound import Bound
 from gridbatch.plan.logical.calls import Producer
@@ -93,6 +94,10 @@ def _of_table(node: Scan) -> Estimate:
             values[name] = 2.0
         elif known and pa.types.is_integer(kind) and None not in known[:2]:
             values[name] = min(records, known.high - known.low + 1)
+        elif known and pa.types.is_date(kind) and None not in known[:2]:
+            values[name] = min(records, (known.high - known.low) // DAY_NANOSECONDS + 1)
+        elif known and known.num_values is not None:
+            values[name] = min(records, known.num_values)
     return Estimate(records, values, ranges)
 
 
@@ -141,7 +146,11 @@ def _share(condition: Bound, source: Estimate) -> float:
     if function == "==":
         name = next((each.field_name for each in condition.operands if each.field_name), None)
         known = source.ranges.get(name or "")
-        is_counted = name is not None and known is not None and isinstance(known.low, int)
+        is_counted = (
+            name is not None
+            and known is not None
+            and (isinstance(known.low, int) or known.num_values is not None)
+        )
         return 1 / source.num_values([name or ""]) if is_counted else _SHARE_OF_EQUALITY
     if function in ("<", "<=", ">", ">="):
         return _share_of_range(condition, source)

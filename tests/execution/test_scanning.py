@@ -73,6 +73,7 @@ def scan(files, schema, fields=None, where=None, order=(), batch_bytes=MIB, enco
         scratch_dir=Path(files[0].path).parent,
         counters=TaskCounters(),
         job_state={},
+        stage_state={},
         table_schema=lambda _: dump_schema(schema),
         segments=lambda _: files,
     )

@@ -77,6 +77,10 @@ class Table(WindowBuilders):
     def count(self, rules=RULES, num_slots=None):
         return sum(task.counters.records for task in self._run(COUNT, rules, num_slots)[1])
 
+    def records_per_task(self):
+        """How many records each task of the last stage counts."""
+        return [task.counters.records for task in self._run(COUNT, RULES, None)[1]]
+
     def cache(self, rules=RULES):
         stage, tasks = self._run(CACHE, rules, None)
         files = [task.saved for task in tasks]
@@ -104,7 +108,9 @@ class Table(WindowBuilders):
         try:
             for stage in stages:
                 done.append([_Task(stage, n, tables, done, folder) for n in range(stage.num_tasks)])
+                stage_state = {}
                 for task in done[-1]:
+                    task.stage_state = stage_state
                     unpack(stage.program).run(task)
                     stages += task.counters.later_stages
         finally:

@@ -23,7 +23,7 @@ from gridbatch.cluster.worker.executor_pool import DebugThread, Executors, Proce
 from gridbatch.cluster.worker.incarnation import Incarnation
 from gridbatch.cluster.worker.job_files import Peers, remove_folder
 from gridbatch.cluster.worker.outbox import Outbox
-from gridbatch.cluster.worker.transfer import FetchPart, OutputsMissing, send_part
+from gridbatch.cluster.worker.transfer import FetchPart, OutputsMissing, PartFiles, send_part
 from gridbatch.model.errors import UnreachableError, UsageError
 from gridbatch.model.ids import new_id
 from gridbatch.net.channel import Channel
@@ -157,6 +157,8 @@ class Worker:
         files = self._incarnation.files_for(request) if self._incarnation else None
         if files is None:
             await channel.send(OutputsMissing(request.attempts))
+        elif request.shares_disk:
+            await channel.send(PartFiles(tuple(files)))
         else:
             await send_part(channel, files)
 

@@ -34,7 +34,9 @@ class _Job:
 class _Context:
     """The `TaskContext` of one attempt."""
 
-    def __init__(self, request: TaskRequest, job: _Job, output: OutputWriter) -> None:
+    def __init__(
+        self, request: TaskRequest, job: _Job, stage_state: dict[object, Any], output: OutputWriter
+    ) -> None:
         self._request = request
         self._spec = job.specs[request.stage]
         self._output = output
@@ -44,6 +46,7 @@ class _Context:
         self.batch_bytes = self._spec.batch_bytes
         self.scratch_dir = Path(request.scratch_dir)
         self.job_state = job.state
+        self.stage_state = stage_state
         self.counters = TaskCounters()
         self.has_remote_readers = self._spec.has_remote_readers
         self.schema: bytes | None = None
@@ -71,15 +74,23 @@ class _Context:
 class TaskRunner:
     def __init__(self) -> None:
         self._jobs: dict[str, _Job] = {}
+        self._stage: tuple[object, ...] = ()
+        self._stage_state: dict[object, Any] = {}
 
     def end_job(self, job_id: str) -> None:
         self._jobs.pop(job_id, None)
+        if job_id in self._stage[:1]:
+            self._stage, self._stage_state = (), {}
 
     def run(self, request: TaskRequest, on_begin: Callable[[], object]) -> TaskReply:
         job = self._jobs.setdefault(request.job, _Job())
         if request.spec is not None:
             job.specs[request.stage] = request.spec
         spec = job.specs[request.stage]
+        inputs = zip(spec.stage_inputs, request.parts, strict=True)
+        stage = (request.job, request.stage, [files for each, files in inputs if each.is_shared])
+        if stage != self._stage:
+            self._stage, self._stage_state = stage, {}
         notices = Notices()
         try:
             if spec.working_dir is not None:
@@ -94,7 +105,7 @@ class TaskRunner:
             began_at = time.monotonic()
             with open(request.output_path, "wb") as file, notices.collecting():
                 output = OutputWriter(file, spec.num_parts)
-                context = _Context(request, job, output)
+                context = _Context(request, job, self._stage_state, output)
                 job.programs[request.stage].run(context)
                 digest, part_bytes = output.finish()
             context.counters.warnings = tuple(notices)

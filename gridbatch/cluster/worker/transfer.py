@@ -28,6 +28,13 @@ class FetchPart(Message):
     epoch: int
     attempts: tuple[int, ...]
     part: int
+    shares_disk: bool = False
+    """The reader can open the files itself."""
+
+
+@value
+class PartFiles(Message):
+    files: tuple[PartFile, ...]
 
 
 @value
@@ -93,14 +100,38 @@ async def receive_blocks(
     channel: Channel, attempts: Sequence[int]
 ) -> AsyncIterator[tuple[int, int, bytes]]:
     """Yield each checked block, after its attempt's position and its own within that attempt."""
-    index, buffer = await _receive_index(channel), bytearray()
+    index, rest = await _receive_index(channel), memoryview(b"")
     for position, (attempt, blocks) in enumerate(zip(attempts, index.blocks, strict=True)):
         for number, (num_bytes, checksum) in enumerate(blocks):
-            while len(buffer) < num_bytes:
-                buffer += (await channel.receive(PartPiece))[1]
-            block = bytes(memoryview(buffer)[:num_bytes])
-            del buffer[:num_bytes]
-            yield position, number, check_block(attempt, block, checksum)
+            pieces, missing_bytes = [], num_bytes
+            while missing_bytes:
+                rest = rest or memoryview((await channel.receive(PartPiece))[1])
+                pieces.append(rest[:missing_bytes])
+                rest, missing_bytes = rest[missing_bytes:], missing_bytes - len(pieces[-1])
+            yield position, number, check_block(attempt, b"".join(pieces), checksum)
+
+
+async def read_blocks_in_place(channel: Channel) -> AsyncIterator[tuple[int, int, bytes]]:
+    """As `receive_blocks`, for a request that `shares_disk`."""
+    answer, _ = await channel.receive((PartFiles, OutputsMissing))
+    if isinstance(answer, OutputsMissing):
+        raise damaged_output(answer.attempts, "the worker no longer has it")
+    blocks = (
+        (position, number, block)
+        for position, file in enumerate(answer.files)
+        for number, block in enumerate(PartReader(file))
+    )
+    while some := await asyncio.to_thread(_next_blocks, blocks):
+        for each in some:
+            yield each
+
+
+def _next_blocks(blocks: Iterator[tuple[int, int, bytes]]) -> list[tuple[int, int, bytes]]:
+    some, room_bytes = [], _BYTES_PER_DISK_CALL
+    while room_bytes > 0 and (each := next(blocks, None)):
+        some.append(each)
+        room_bytes -= len(each[2])
+    return some
 
 
 async def _receive_index(channel: Channel) -> PartIndex:

@@ -31,6 +31,14 @@ def add_values(values: pa.Array, groups: Groups, logical: pa.DataType) -> pa.Arr
     if pa.types.is_floating(logical):
         return _add_floats(zero_filled(values).astype(np.float64, copy=False), groups, empty)
     low_type = _low_type(logical)
+    if pa.types.is_integer(logical) and logical.bit_width <= 32:
+        narrow = zero_filled(values)
+        totals = (
+            narrow.sum(dtype=np.int64, keepdims=True)
+            if groups.count == 1
+            else groups.total(narrow.astype(np.int64))
+        )
+        return _exact_totals(totals[:, None], totals >> 63, low_type, empty)
     if not (pa.types.is_decimal64(values.type) and values.type.scale == low_type.scale):
         values = values if values.type == low_type else values.cast(low_type)
     words = decimals.words_of(values)
@@ -187,6 +195,10 @@ def _add_words(words: Numbers, low_type: pa.DataType, groups: Groups, empty: Fla
             carry = (carry >> 32) + groups.total(halves[:, column].astype(np.int64))
             total_halves[:, column] = carry & _HALF_WORD
         low, high = total_halves.view(np.int64)[:, :-1], total_halves.view(np.int64)[:, -1]
+    return _exact_totals(low, high, low_type, empty)
+
+
+def _exact_totals(low: Numbers, high: Numbers, low_type: pa.DataType, empty: Flags) -> pa.Array:
     members = [_from_words(low, low_type, empty), as_arrow(high)]
     return pa.StructArray.from_arrays(members, ["low", "high"])
 

@@ -15,6 +15,8 @@ from gridbatch.columns.keys.sort_keys import SortKeys
 
 _MAX_DIRECT_SLOTS_PER_ROW = 12
 _ALWAYS_DIRECT_SLOTS = 2**19
+_GLANCED_ROWS = 1024
+_CACHED_SLOTS = 2**16
 
 Confirm = Callable[[Numbers, Numbers], Flags]
 """Given rows of the table and rows of the keys sought, says which pairs are truly equal."""
@@ -56,6 +58,13 @@ class WordTable:
         rows: Numbers | None = None
         for depth, level in enumerate(self._levels):
             entries = level.take(_slots(words, len(level), depth))
+            if rows is None and 3 * np.count_nonzero(entries[:_GLANCED_ROWS]) < _GLANCED_ROWS < len(
+                entries
+            ):
+                # Most keys have met an empty slot, and need no more work.
+                places, found = np.zeros(len(entries), np.intp), np.zeros(len(entries), np.bool_)
+                rows = np.flatnonzero(entries != 0)
+                entries, words = entries.take(rows), [word.take(rows) for word in words]
             candidates = np.subtract(np.abs(entries), 1, dtype=np.intp)
             agree = self._agree(candidates, words, rows, confirm)
             rest = np.flatnonzero((entries < 0) & ~agree)
@@ -123,13 +132,17 @@ class KeyTable:
         words = self._words(keys)
         span = math.prod(size for _, size in self._ranges) if self._ranges else math.inf
         if span > max(_ALWAYS_DIRECT_SLOTS, _MAX_DIRECT_SLOTS_PER_ROW * keys.num_rows):
-            self._hashed = WordTable(words, 3, self._confirmer(keys))
+            self._hashed = WordTable(
+                words, max(3, min(16, _CACHED_SLOTS // keys.num_rows)), self._confirmer(keys)
+            )
             self.first_rows = self._hashed.first_rows
             return
         # The slots at both ends stay empty, for the words that are out of range.
         rows = np.arange(keys.num_rows, dtype=np.int32)
         self._direct = first_in_each(words[0], rows, int(span) + 2)
-        self.first_rows = np.subtract(self._direct.take(words[0]), 1, dtype=np.intp)
+        self._direct = self._direct.astype(np.intp) if span <= _CACHED_SLOTS else self._direct
+        self._direct -= 1
+        self.first_rows = self._direct.take(words[0]).astype(np.intp, copy=False)
 
     def find(self, keys: SortKeys) -> tuple[Numbers, Flags]:
         """For each of one or more keys, its first row and whether it has one."""
@@ -137,8 +150,8 @@ class KeyTable:
         if self._direct is None:
             places, found = self._hashed.find(words, self._confirmer(keys))
         else:
-            entries = self._direct.take(words[0], mode="clip")
-            places, found = np.subtract(entries, 1, dtype=np.intp), entries > 0
+            places = self._direct.take(words[0], mode="clip")
+            found = places >= 0
         if any(column.null_count for column in keys.columns):
             found &= ~keys.nulls()
         return places, found
@@ -162,7 +175,8 @@ class KeyTable:
     def _packed(self, keys: SortKeys) -> Numbers:
         """They count from 1. Subtraction wraps, so no two values give one word."""
         if len(self._ranges) == 1:
-            return above(as_numbers(keys.columns[0]), self._ranges[0][0] - 1)
+            numbers, least = as_numbers(keys.columns[0]), self._ranges[0][0]
+            return numbers.astype(np.int64, copy=False) if least == 1 else above(numbers, least - 1)
         words, is_inside = np.zeros(keys.num_rows, np.int64), np.ones(keys.num_rows, np.bool_)
         for column, (least, size) in zip(keys.columns, self._ranges, strict=True):
             digits = above(as_numbers(column), least)
@@ -188,5 +202,6 @@ def _integer_ranges(keys: SortKeys) -> list[tuple[int, int]]:
     if not all(pa.types.is_integer(column.type) for column in keys.columns):
         return []
     ends = [(int(values.min()), int(values.max())) for values in map(as_numbers, keys.columns)]
+    ends = [(1 if 0 < least < most // 8 else least, most) for least, most in ends]
     ranges = [(least, most - least + 1) for least, most in ends]
     return ranges if len(ranges) == 1 or math.prod(size for _, size in ranges) < 2**63 else []

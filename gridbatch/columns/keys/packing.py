@@ -72,6 +72,6 @@ def _filled(numbers: Numbers, nulls: Flags | None) -> Numbers:
 
 def _ranged(numbers: Numbers) -> Digits:
     least, most = int(numbers.min()), int(numbers.max())
-    if 0 <= least <= most // 8 and numbers.dtype != np.uint64:
+    if least == 0 and numbers.dtype != np.uint64:
         return numbers, most + 1
     return above(numbers, least), most - least + 1

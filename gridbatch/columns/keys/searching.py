@@ -9,6 +9,7 @@ from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.keys.words import squeeze, varying_bits, word_readers
 
 _FEW_NEEDLES_RATIO = 64
+_FEW_KEYS_RATIO = 6
 _FEW_PLAIN_NEEDLES_RATIO = 16
 _TOLERABLE_TIE_SHARE = 0.05
 
@@ -30,6 +31,16 @@ def locate(
     if count * _FEW_NEEDLES_RATIO < haystack.num_rows:
         everywhere = np.zeros(count, np.int64), np.full(count, haystack.num_rows)
         return _bisect(haystack, needles, *everywhere)
+
+    if (
+        needles_sorted
+        and haystack.num_rows * _FEW_KEYS_RATIO < count
+        and _are_plain(haystack, needles)
+    ):
+        known, sought = (as_numbers(keys.columns[0]) for keys in (haystack, needles))
+        ends = np.searchsorted(sought, known, "right")
+        places = np.repeat(np.arange(len(known) + 1), np.diff(ends, prepend=0, append=count))
+        return places, known.take(places, mode="clip") == sought
 
     summaries, is_exact = _summarize(haystack, needles, needles_sorted)
     sought, known = summaries[:count], summaries[count:]
@@ -56,6 +67,15 @@ def _is_plain(haystack: SortKeys, needles: SortKeys) -> bool:
         return False
     (known,), (sought,) = haystack.columns, needles.columns
     return not (known.null_count or sought.null_count or pa.types.is_decimal(known.type))
+
+
+def _are_plain(*sides: SortKeys) -> bool:
+    return all(
+        list(keys.descending) == [False]
+        and pa.types.is_integer(keys.columns[0].type)
+        and not keys.columns[0].null_count
+        for keys in sides
+    )
 
 
 def _bisect(

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers
 from gridbatch.columns.keys.hashing import buckets_of, key_hashes
+from gridbatch.columns.keys.variety import sampled_rows
 from gridbatch.ops.distribute import Router
 
 _SAMPLED_RECORDS = 1024
@@ -31,7 +32,7 @@ class Dealer:
         hashes = key_hashes(batch, self._keys)
         chunks = buckets_of(hashes, self._num_chunks)
         step = len(hashes) // _SAMPLED_RECORDS + 1
-        sampled, counts = np.unique(hashes[::step], return_counts=True)
+        sampled, counts = np.unique(hashes[sampled_rows(len(hashes), step)], return_counts=True)
         share = max(_MIN_HOT_SHARE, 0.5 / self._num_chunks)
         hot = sampled[counts * step >= max(_MIN_HOT_RECORDS, share * len(hashes))]
         if len(self._hot) >= _MAX_HOT_KEYS:

@@ -114,7 +114,7 @@ class Matches:
                 yield Aligned((gather(self.left.batch, rows),))
             return
         if pairing.how in KEEPS_LEFT and not found.all():
-            rows, starts = np.arange(len(found)), np.where(found, places, MISSING)
+            rows, starts = np.arange(len(found)), places | (found.view(np.int8) - 1)  # Or MISSING.
             counts = None if counts is None else np.where(found, counts, 1)
         else:
             rows, starts, counts = self._ranges()

@@ -52,6 +52,12 @@ def row_pairs(
         return
     # Inputs come a batch from each side, and a batch of pairs may hold both whole.
     limit_bytes = max(1, min(2 * batch_bytes, MAX_BATCH_BYTES))
+    if counts is None and len(left_rows) <= left.batch.num_rows:
+        # No left record is repeated, so only the right ones can make the pairs too large.
+        right_bytes = len(left_rows) * (right.widest_bytes + _ROW_NUMBERS_BYTES)
+        if right_bytes <= batch_bytes:
+            yield left_rows, right_starts
+            return
     widest = left.widest_bytes + right.widest_bytes + _ROW_NUMBERS_BYTES
     usual = left.usual_bytes + right.usual_bytes + _ROW_NUMBERS_BYTES
     for rows in _spell_out(left_rows, right_starts, counts, max(1, limit_bytes // usual)):

@@ -11,7 +11,7 @@ These arguments mean the same throughout:
 - `where` must also hold for a pair to match. `where_fields` says which field each name in it is,
   and may list more than it uses.
 - Batches may come in cheaper forms. Only with `keeps_forms` may the result's be so too.
-- `shared_as` is equal for the tasks of a job that build the same table, so they build it once.
+- `shared_as` is equal for the tasks of a stage that build the same table, so they build it once.
 """
 
 from collections.abc import Hashable, Iterator, Sequence

@@ -18,7 +18,6 @@ from gridbatch.ops.join.merged import MergeJoin
 from gridbatch.ops.sort.external import sort, sorted_batches
 
 _ROW = "__gridbatch_row"
-_SHARED = "built sides of joins"
 _TABLE_BYTES_PER_RECORD = 80
 _MAX_CODES = 2048
 _MAX_DICTIONARY_BYTES = 64 * KIB
@@ -34,9 +33,8 @@ def unsorted_pairs(
 ) -> Iterator[Aligned]:
     """`encoded` are fields of the small side that are best given in their cheaper forms."""
     small, large = sides[small_side], sides[1 - small_side]
-    shared: dict[Hashable, tuple[BuiltSide, int]] = ws.job_state.setdefault(_SHARED, {})
-    if shared_as in shared:
-        yield from probe(shared[shared_as][0], small_side, large, pairing)
+    if shared_as in ws.stage_state:
+        yield from probe(ws.stage_state[shared_as], small_side, large, pairing)
         return
     batches = small.logical_batches()
     held, held_bytes = [empty_batch(small.stream.schema)], 0
@@ -54,9 +52,7 @@ def unsorted_pairs(
     built = BuiltSide(_cheapened(batch.select(small.fields), encoded), small.read_keys(batch))
     del batch
     if shared_as is not None:
-        shared[shared_as] = built, held_bytes // 2  # The rest was needed only to build it.
-        while sum(num_bytes for _, num_bytes in shared.values()) > ws.memory_bytes // 2:
-            del shared[next(iter(shared))]
+        ws.stage_state[shared_as] = built
     yield from probe(built, small_side, large, pairing)
 
 

@@ -23,6 +23,7 @@ class PinnedTable:
     """Among the job's tables."""
     default_chunks: int
     uploaded_from: "OpenSource | None" = None
+    slot_memory_bytes: int | None = None
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -46,6 +47,7 @@ class OpenSource:
     default_chunks: int
     needs_upload: bool = False
     """Only the client can see it."""
+    slot_memory_bytes: int | None = None
 
 
 @frozen

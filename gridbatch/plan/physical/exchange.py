@@ -11,8 +11,9 @@ from gridbatch.columns.stream import Stream
 from gridbatch.execution import ports
 from gridbatch.execution.task import Slot, Task
 from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
-from gridbatch.model.units import MIB
+from gridbatch.model.units import KIB, MIB
 from gridbatch.ops.distribute import Router, function_router, hash_router
+from gridbatch.ops.duplicates.thinning import thinned
 from gridbatch.ops.sort.external import sort
 from gridbatch.plan.arrangement import Arrangement, Names, listed, without_repeats
 from gridbatch.plan.physical.drafts import Draft, Port
@@ -23,6 +24,8 @@ from gridbatch.udf.shipping.packing import unpack
 # Steps call each other, and are pickled inside each other, so Python's stack limits a stage.
 _MAX_DEPTH = 40
 _BYTES_PER_TASK = 4 * MIB
+_MANY_BLOCKS = 1024
+_WORTHWHILE_BLOCK_BYTES = 4 * KIB
 
 
 def next_stage(flow: Flow, port: Port, **changes: Any) -> Flow:
@@ -36,6 +39,7 @@ def next_stage(flow: Flow, port: Port, **changes: Any) -> Flow:
         max_bytes=flow.max_bytes,
         is_rereadable=True,
         work_bytes=flow.work_bytes,
+        slot_memory_bytes=flow.slot_memory_bytes,
     )
     return replace(start, **changes)
 
@@ -124,7 +128,7 @@ def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
     if layout.partitioner != DEFAULT_PARTITIONER:
         flow = replace(flow, work_bytes=None)
     moved = shuffle(
-        flow,
+        _with_few_producers(flow, layout.num_chunks),
         layout.num_chunks,
         partial(layout_router, layout, operator),
         f"by {listed(layout.index) or 'key'} into {chunks}, because {reason}",
@@ -133,6 +137,30 @@ def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
         # Whether the function makes copies is known only once it has run.
         return replace(moved, arrangement=Arrangement(layout), max_bytes=None)
     return replace(moved, arrangement=Arrangement(layout, layout.index))
+
+
+def _with_few_producers(flow: Flow, num_consumers: int) -> Flow:
+    """Each producer writes a block for each consumer, so a small table is gathered first."""
+    num_blocks, num_bytes = flow.num_chunks * num_consumers, flow.max_bytes
+    if (
+        num_blocks <= _MANY_BLOCKS
+        or num_bytes is None
+        or num_bytes > num_blocks * _WORTHWHILE_BLOCK_BYTES
+    ):
+        return flow
+    fan_in = -(-flow.num_chunks // chunks_for(num_bytes, flow.num_chunks))
+    if fan_in < 4:
+        return flow
+    return replace(gather(flow, "its few records", fan_in), work_bytes=flow.work_bytes)
+
+
+def thin_out(flow: Flow, keys: Names) -> Flow:
+    """For a reader that wants only the first record of each key. Some others still get through."""
+    return flow.then(None, _thinned, keys, arrangement=flow.arrangement)
+
+
+def _thinned(stream: Stream, keys: Names, task: Task) -> Stream:
+    return thinned(stream, keys, task.workspace)
 
 
 def partition(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:

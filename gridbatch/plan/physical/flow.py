@@ -49,6 +49,8 @@ class Flow:
     """How many of them share the task's memory."""
     work_bytes: float | None = None
     """Roughly what its stage goes through. None where that says nothing of the time it takes."""
+    slot_memory_bytes: int | None = None
+    """Of the slots that will run it, where the client knows that."""
     loosen: Callable[[Leeway], Step] | None = None
     origins: Origins = field(default_factory=dict)
     called_on: Arrangement = NO_CLAIMS
@@ -85,7 +87,10 @@ class Flow:
         """The same records, for a reader that gives this leeway."""
         step = self.step_given(Leeway(any_order, cheaper_forms))
         arrangement = replace(self.arrangement, order=()) if any_order else self.arrangement
-        return replace(self, step=step, arrangement=arrangement, loosen=None)
+        loosen = None
+        if self.loosen is not None and not cheaper_forms:
+            loosen = partial(_at_least, any_order, self.loosen)
+        return replace(self, step=step, arrangement=arrangement, loosen=loosen)
 
     def step_given(self, leeway: Leeway) -> Step:
         return self.step if self.loosen is None else self.loosen(leeway)
@@ -127,6 +132,10 @@ class Flow:
             placement_chunks=layout.num_chunks if layout and not self.lies_with_table else None,
             **details,
         )
+
+
+def _at_least(any_order: bool, loosen: Callable[[Leeway], Step], leeway: Leeway) -> Step:
+    return loosen(leeway._replace(any_order=any_order or leeway.any_order))
 
 
 def total_bytes(sizes: Iterable[Size | None]) -> Size | None:

@@ -1,12 +1,14 @@
 """Join and Cartesian, with and without a function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
+
 from gridbatch.columns.stream import AlignedStream, Stream
-from gridbatch.execution.task import Fields, Step, Task, kept_fields
+from gridbatch.execution.task import Fields, Slot, Step, Task, kept_fields, project
 from gridbatch.ops.join.matching import FILTERING_JOINS
 from gridbatch.ops.join.streams import join_pairs, join_records
 from gridbatch.plan.arrangement import Arrangement, Names
@@ -15,7 +17,7 @@ from gridbatch.plan.logical.calls import JoinCall
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.physical.calls import call_on_aligned
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.flow import Flow, Leeway
 from gridbatch.plan.physical.meeting import Meeting, meet_in_any_order, meet_in_order
 from gridbatch.plan.physical.wanted_keys import joined_origins, with_wanted_keys
 
@@ -23,10 +25,16 @@ from gridbatch.plan.physical.wanted_keys import joined_origins, with_wanted_keys
 def plan_join(node: Join, *sides: Flow) -> Flow:
     match = node.match
     if node.observes() is Observed.RECORDS:
-        meeting = meet_in_any_order(match, sides, list(map(estimated_bytes, node.inputs)))
+        meeting = meet_in_any_order(
+            match,
+            sides,
+            list(map(estimated_bytes, node.inputs)),
+            match.how in FILTERING_JOINS and node.where is None,
+        )
     else:
         meeting = meet_in_order(match, sides)
-    meeting = with_wanted_keys(node, meeting)
+    cheap_sides = [side.given(cheaper_forms=True) for side in meeting.sides]
+    meeting = with_wanted_keys(node, _opened_late(node, replace(meeting, sides=cheap_sides)))
     join = partial(
         join_records,
         how=match.how,
@@ -36,8 +44,15 @@ def plan_join(node: Join, *sides: Flow) -> Flow:
         where_fields=node.where_fields,
         merges_keys=node.merges_keys,
     )
+
+    def joined(leeway: Leeway) -> Flow:
+        shared_as = Slot() if meeting.is_broadcast else None
+        run = partial(join, keeps_forms=leeway.cheaper_forms, shared_as=shared_as)
+        return _pairing(meeting, "join" if match.keys[LEFT] else "cartesian", _records, run)
+
     return replace(
-        _pairing(meeting, "join" if match.keys[LEFT] else "cartesian", _records, join),
+        joined(Leeway()),
+        loosen=lambda leeway: joined(leeway).step,
         arrangement=_arrangement(node, meeting),
         origins=joined_origins(node, meeting),
         max_bytes=sides[LEFT].max_bytes if match.how in FILTERING_JOINS else None,
@@ -55,6 +70,23 @@ def plan_join_call(node: JoinCall, *sides: Flow) -> Flow:
     )
     pairs = _pairing(meeting, None, _pairs, join, node.arguments)
     return call_on_aligned(node, pairs, meeting.arrangement)
+
+
+def _opened_late(node: Join, meeting: Meeting) -> Meeting:
+    """A task that finds the broadcast side already built need not read any of it."""
+    if not meeting.is_broadcast or meeting.held_side is None:
+        return meeting
+    sides, held = list(meeting.sides), meeting.held_side
+    step = partial(_when_read, sides[held].step, node.inputs[held].schema)
+    sides[held] = replace(sides[held], step=step)
+    return replace(meeting, sides=sides)
+
+
+def _when_read(step: Step, schema: pa.Schema, task: Task) -> Stream:
+    def batches() -> Iterator[pa.RecordBatch]:
+        yield from project(step(task), schema.names).batches
+
+    return Stream(schema, batches())
 
 
 def _pairing(

@@ -8,12 +8,23 @@ from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.model.units import MIB
 from gridbatch.plan.arrangement import Arrangement, Names, routes_alike, without_repeats
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Match
-from gridbatch.plan.physical.exchange import broadcast, chunks_for, in_one_chunk, route, sort_chunks
+from gridbatch.plan.physical.exchange import (
+    broadcast,
+    chunks_for,
+    in_one_chunk,
+    route,
+    sort_chunks,
+    thin_out,
+)
 from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.spreading import spread
 
 # A broadcast side meets many chunks, so none of them can say that one of its records is unmatched.
 _KINDS_THAT_BROADCAST = {RIGHT: ("inner", "left", "semi", "anti"), LEFT: ("inner", "right")}
 _MAX_BROADCAST_BYTES = 8 * MIB
+_USUAL_SLOT_BYTES = 1536 * MIB
+_SLOT_OVER_BROADCAST = 48
+_MAX_HELD_BYTES = 128 * MIB
 _ALIKE = "join: both sides are partitioned alike, so nothing moves"
 _STAYS = "join: this side stays, and the other comes to it"
 
@@ -32,6 +43,8 @@ class Meeting:
     """Of the pairs, by the left side's names."""
     held_side: int | None = None
     """This side is looked up by hashing. With none, both are sorted."""
+    is_broadcast: bool = False
+    """The held side is the same for every task."""
 
 
 def meet_in_order(
@@ -74,8 +87,13 @@ def meet_in_order(
     return _merged(match, moved, positions, then_by)
 
 
-def meet_in_any_order(match: Match, sides: Sequence[Flow], sizes_bytes: Sequence[float]) -> Meeting:
-    """Move as little as the estimated sizes allow, and sort nothing."""
+def meet_in_any_order(
+    match: Match, sides: Sequence[Flow], sizes_bytes: Sequence[float], tests_keys_only: bool = False
+) -> Meeting:
+    """Move as little as the estimated sizes allow, and sort nothing.
+
+    With `tests_keys_only`, all that matters of the right side is which keys it has.
+    """
     big, small = sorted((LEFT, RIGHT), key=lambda side: -sizes_bytes[side])
     unsorted = [side.given(any_order=True) for side in sides]
     if not match.keys[LEFT]:
@@ -90,19 +108,29 @@ def meet_in_any_order(match: Match, sides: Sequence[Flow], sizes_bytes: Sequence
             return _merged(match, [side.in_place(_ALIKE) for side in sides], hashed_on[LEFT])
         return _hashed(match, [side.in_place(_ALIKE) for side in unsorted], small)
     anchors = _anchors(sides, hashed_on, (big, small))
-    # Each of the big side's tasks goes through all of a broadcast side.
-    is_cheaper = sizes_bytes[small] * min(sides[big].num_chunks, 8) <= sizes_bytes[big]
-    is_small = sizes_bytes[small] <= _MAX_BROADCAST_BYTES * (4 if is_cheaper else 1)
+    if tests_keys_only and match.keys[RIGHT] and anchors[:1] != [RIGHT]:
+        unsorted[RIGHT] = thin_out(unsorted[RIGHT], match.keys[RIGHT])
+    is_small = sizes_bytes[small] <= _max_broadcast_bytes(sides[big], sizes_bytes[big])
     if is_small and big not in anchors and match.how in _KINDS_THAT_BROADCAST[small]:
         return _broadcast(match, unsorted, small)
     anchor = anchors[0] if anchors else None
     num_chunks = chunks_for(sum(sizes_bytes), sides[LEFT].default_chunks if match.keys[LEFT] else 1)
     _, layouts, reason = _common_layout(match, sides, anchor, num_chunks)
+    dealt = [side for side in (big, small) if match.how in _KINDS_THAT_BROADCAST[1 - side]]
+    if anchor is None and num_chunks > 1 and dealt:
+        return _hashed(match, spread(unsorted, match.keys, dealt[0], num_chunks, reason), small)
     moved = [
         flow.in_place(_STAYS) if side == anchor else route(flow, layouts[side], "join", reason)
         for side, flow in enumerate(unsorted)
     ]
     return _hashed(match, moved, small)
+
+
+def _max_broadcast_bytes(big: Flow, big_bytes: float) -> float:
+    """Each slot builds a table of all of it, which takes several times its size in memory."""
+    memory_bytes = big.slot_memory_bytes or _USUAL_SLOT_BYTES
+    worthwhile_bytes = max(_MAX_BROADCAST_BYTES, big_bytes / min(big.num_chunks, 4))
+    return min(worthwhile_bytes, memory_bytes / _SLOT_OVER_BROADCAST, _MAX_HELD_BYTES)
 
 
 def _hashed_on(match: Match, sides: Sequence[Flow]) -> list[Positions]:
@@ -147,8 +175,8 @@ def _broadcast(match: Match, sides: Sequence[Flow], small: int) -> Meeting:
     big = replace(big, stays_local=big.stays_local and bool(big.arrangement.layout))
     sent = broadcast(sides[small], big.num_chunks, "it is the small side of a join")
     if small == RIGHT:
-        return Meeting((big, sent), match.keys, big.arrangement, small)
-    return Meeting((sent, big), match.keys, Arrangement(), small)
+        return Meeting((big, sent), match.keys, big.arrangement, small, is_broadcast=True)
+    return Meeting((sent, big), match.keys, Arrangement(), small, is_broadcast=True)
 
 
 def _hashed(match: Match, sides: Sequence[Flow], held_side: int) -> Meeting:

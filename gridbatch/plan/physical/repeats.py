@@ -19,6 +19,7 @@ from gridbatch.plan.physical.exchange import (
     rereadable,
     shuffle,
     sort_chunks,
+    thin_out,
 )
 from gridbatch.plan.physical.flow import Flow
 
@@ -36,6 +37,8 @@ def plan_duplicates(node: Duplicates, flow: Flow) -> Flow:
 
 def plan_distinct(node: Distinct, flow: Flow) -> Flow:
     known = flow.arrangement
+    if node.keys and not known.has_runs_of(node.keys):
+        flow = thin_out(flow, node.keys)
     if not node.is_whole_record:
         flow = gather_keys(flow, node.keys, (), "distinct")
         return flow.then("distinct", _distinct, node.keys, arrangement=flow.arrangement)

@@ -45,6 +45,7 @@ def plan_scan(node: Scan) -> Flow:
         notes=(f"reads {_describe(pinned)}", _fields_note(node.names, node.conditions)),
         memory_holders=bool(table.layout) and any(len(c.segments) > 1 for c in table.chunks),
         work_bytes=estimated_bytes_read(node),
+        slot_memory_bytes=pinned.slot_memory_bytes,
         loosen=loosen,
         origins={field.name: (slot, field) for field in node.fields},
     )
@@ -104,6 +105,7 @@ def reading(opened: OpenSource, step: Step, names: Names, hints: Sequence[Bound]
         len(opened.splits),
         opened.default_chunks,
         max_bytes=source.num_bytes,
+        slot_memory_bytes=opened.slot_memory_bytes,
         work_bytes=source.num_bytes if source.is_cheap_to_reread else None,
         is_rereadable=source.is_cheap_to_reread or opened.needs_upload,
         operators=(f"read {source.description}",),

@@ -55,6 +55,7 @@ def _in_turn(flows: Sequence[Flow]) -> Flow:
         # Loosening goes through every table again, so unions of unions soon take a pause.
         depth=max(flow.depth for flow in flows) + 4,
         memory_holders=max(flow.memory_holders for flow in flows),
+        slot_memory_bytes=flows[0].slot_memory_bytes,
         loosen=loosen,
     )
 

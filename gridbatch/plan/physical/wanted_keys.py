@@ -33,7 +33,7 @@ def with_wanted_keys(node: Join | JoinCall, meeting: Meeting) -> Meeting:
             uses.append(KeyUse(own, scan, stored, max_tested))
     if not uses:
         return meeting
-    wanted = WantedKeys(meeting.sides[small].step, flow.step, uses)
+    wanted = WantedKeys(meeting.sides[small].step, flow.step, uses, meeting.is_broadcast)
     note = f"join: the scan skips what the other side's {listed([u.name for u in uses])} rules out"
     sides = {
         small: replace(meeting.sides[small], step=wanted.small_side, loosen=None),

@@ -2,6 +2,7 @@ import datetime
 import uuid
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -67,3 +68,20 @@ def test_a_type_that_parquet_refuses_leaves_no_file(tmp_path):
 def test_only_a_segments_id_becomes_a_path(tmp_path):
     with pytest.raises(ProtocolError, match="not a segment's id"):
         segment_path(tmp_path, "../identity")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.random.default_rng(0).random(5000),
+        np.arange(5000, dtype=np.uint16),
+        np.array([0.0, -0.0, np.nan, -np.nan] * 1250),
+        np.arange(5000, dtype=np.uint64) % 3 - 1,
+    ],
+    ids=["plain", "split", "few floats", "few integers"],
+)
+def test_numbers_keep_their_bits_in_each_encoding(tmp_path, values):
+    batch = pa.record_batch({"n": values})
+    (file,) = write(batch, tmp_path)
+    (read,) = read_segment(file, batch.schema, None, MIB)
+    assert read["n"].to_numpy().tobytes() == values.tobytes()

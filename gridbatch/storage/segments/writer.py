@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridbatch.columns.batching import rebatch
+from gridbatch.columns.buffers import as_numbers
 from gridbatch.columns.keys.variety import guess_num_values
 from gridbatch.columns.ranges import ValueRange, combined, range_of
 from gridbatch.columns.stream import Stream
@@ -99,7 +101,7 @@ class SegmentWriter:
                 continue
             if _has_few_values(column):
                 few_valued.append(name)
-            elif _is_wide_number(column.type):
+            elif _can_be_split(column.type) and not _is_noise(column):
                 # Like bytes of all values together: the high ones then compress to nothing.
                 encodings[name] = "BYTE_STREAM_SPLIT"
         try:
@@ -119,20 +121,31 @@ class SegmentWriter:
             raise SchemaError(f"These records cannot be stored: {error}") from error
 
 
-def _is_wide_number(kind: pa.DataType) -> bool:
+def _can_be_split(kind: pa.DataType) -> bool:
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
     is_time = pa.types.is_temporal(kind) and not pa.types.is_interval(kind)
     return bool(is_time or (is_number and not pa.types.is_float16(kind)))
 
 
+def _is_noise(column: pa.Array) -> bool:
+    """Whether numbers hardly compress, split or not. Left plain, they are read by a mere copy."""
+    if column.null_count or len(column) < _SAMPLE_ROWS:
+        return False
+    plain = as_numbers(column)[:_SAMPLE_ROWS]
+    split = plain.view(np.uint8).reshape(_SAMPLE_ROWS, -1).T
+    sizes = [pa.compress(form.tobytes(), "lz4_raw").size for form in (plain, split)]
+    return bool(sizes[0] >= 0.98 * plain.nbytes and sizes[1] >= 0.8 * plain.nbytes)
+
+
 def _has_few_values(column: pa.Array) -> bool:
     is_text = column.type in _TEXT_TYPES
-    if not is_text and not _is_wide_number(column.type):
+    if not is_text and not _can_be_split(column.type):
         return False
     sample = column.slice(0, _SAMPLE_ROWS)
     num_distinct = len(sample.unique())
     if not is_text:
-        return num_distinct * _MIN_REPEATS_OF_NUMBERS <= len(sample)
+        is_wide = column.type.byte_width == 8  # Narrower ones are quicker to decode split.
+        return is_wide and num_distinct * _MIN_REPEATS_OF_NUMBERS <= len(sample)
     # Even thousands of values repeat now and then in a sample, so most text needs no full count.
     if num_distinct >= 0.99 * len(sample):
         return False

@@ -60,6 +60,7 @@ async def submit(
             replanning=prepared.replanning(session, RULES, packed),
             task_timeout_seconds=session.settings.task_timeout_seconds,
             working_dir=session.working_dir,
+            only_reads=not (work.saves or prepared.inputs.rejects or work.query is None),
         )
     except BaseException:
         await clean_up(lease.close())

@@ -112,4 +112,6 @@ class JobGraph:
     task_timeout_seconds: float | None = None
     working_dir: str | None = None
     """Where its functions run, on an engine that several programs of one machine share."""
+    only_reads: bool = False
+    """Not even a stage that is added later saves a table."""
     replanning: Replanning | None = None

@@ -121,6 +121,7 @@ def test_a_killed_engine_is_replaced_by_the_next_program(folder):
         assert column(grid.table("visits"), "visit") == ["a a a"]
 
 
+@pytest.mark.slow
 def test_those_who_cannot_join_are_told_why(folder, monkeypatch):
     with (
         gridbatch.sync.connect(data_dir=folder, slots=1),

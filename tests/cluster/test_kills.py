@@ -139,7 +139,7 @@ async def test_promise_4_a_resumed_job_is_cancelled_only_if_it_saves_nothing(lab
     name = new_name()
     relay = set_trap(lab, "commit", name)
     gate.open()
-    job = await lab.grid.submit({name: regrouped(lab.source, "map", gate)})
+    job = await lab.grid.submit({name: regrouped(lab.source, "map", gate).map(dict)})
     await eventually(lambda: relay.is_holding)
     for path in list(gate.folder.iterdir()):
         path.unlink()

@@ -23,10 +23,11 @@ async def test_reads_go_on_and_writes_work_again_once_there_is_room():
         set_room(cluster, 0)
         async with gridbatch.connect(cluster.address) as grid:
             snapshot = await grid.snapshot("t")
-            ordered = await grid.table("t").sort("id").collect()
+            ordered = await grid.table("t").map(dict).sort("id").collect()
             assert ordered["id"].to_pylist() == [0, 1, 2, 3, 4]
             assert (await grid.jobs())[-1] == grid.last_job
-            for write in (numbers(grid, 1).save("u"), snapshot.save("u"), grid.drop("t")):
+            untyped = {"u": snapshot.map(dict)}  # Its first stages save nothing.
+            for write in (numbers(grid, 1).save("u"), grid.submit(untyped), grid.drop("t")):
                 with pytest.raises(gridbatch.StorageError, match=r"catalog|job store"):
                     await write
 

@@ -204,7 +204,7 @@ class JobRun:
         try:
             return await self._execute(is_resumed=True)
         except GridBatchError as error:
-            if not any(stage.target for stage in self.graph.stages):
+            if self.graph.only_reads:
                 raise
             self._failure = Failure.of(error)
             self._stop_tasks()

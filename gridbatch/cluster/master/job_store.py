@@ -92,7 +92,7 @@ class JobStore:
         try:
             return await self._transact(insert)
         except StorageError:
-            if any(stage.target for stage in graph.stages):
+            if not graph.only_reads:
                 raise
         self._in_memory[graph.id] = JobDetail(report, ())
         if len(self._in_memory) > HISTORY_JOBS:

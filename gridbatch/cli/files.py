@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gridbatch.cli.change_flags import ChangeFlags
 from gridbatch.cli.command import AsJson, client_command
-from gridbatch.cli.connecting import JobConnection, admin, records_made
+from gridbatch.cli.connecting import JobConnection, records_made
 from gridbatch.cli.field_names import FIELDS, match_fields
 from gridbatch.cli.read_flags import FILES_HELP, READ_FLAGS, ReadFlags
 from gridbatch.cli.tables import table_facts
@@ -89,10 +90,7 @@ def load(
         int | None,
         typer.Option(min=1, metavar="N", help="Chunks. Tables with the default join in place."),
     ] = None,
-    append: Annotated[
-        bool, typer.Option("--append", help="Add to the table, in its layout and types.")
-    ] = False,
-    replace: Annotated[bool, typer.Option("--replace", help="Swap the table's contents.")] = False,
+    changing: ChangeFlags,
     commit_id: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Do nothing if the table has taken this id before."),
@@ -113,12 +111,12 @@ def load(
     Examples:
       gridbatch load scans.csv --table scans --index barcode --order-by scanned_at
       gridbatch load monday.csv --table scans --append --commit-id monday
+      gridbatch load log.csv --table people --upsert --on id --latest-by seq --delete-when op=D
       zcat old.csv.gz | gridbatch load - --table old --type zip=string
     """
     from gridbatch.cli.inputs import opened
 
-    if append and replace:
-        raise UsageError("Give --append or --replace, not both.")
+    mode = changing.mode
     if order_by and not index:
         raise UsageError("--order-by sorts the records within each key, so it needs --index.")
     with opened(files, reading) as source, connection.open() as grid:
@@ -126,21 +124,28 @@ def load(
         order = [name for name in source.match(order_by or (), "--order-by") if name not in keys]
         records = source.read(grid)
         present = grid.table(table).describe() if table in grid.tables() else None
-        if present and commit_id and admin(grid).has_commit(table, commit_id):
+        stored = present.schema if present else None
+        if present and commit_id and grid.has_commit(table, commit_id):
             remark(f"{table!r} has already taken the commit id {commit_id!r}, so it is unchanged.")
             return _report_load(present, 0, 0, as_json)
-        if present and not (append or replace):
+        if present and mode == "create":
             raise TableExistsError(
-                f"The table {table!r} already exists. Give --append or --replace."
+                f"The table {table!r} already exists. Give --append or --replace, or --upsert."
             )
-        if present and append:
+        if present and mode != "replace":
             _check_layout(present, keys, order, chunks)
         elif keys:
             records = records.distribute(keys, order_by=order, chunks=chunks)
         elif chunks:
             records = records.rechunk(chunks)
-        mode = "append" if append else "replace" if replace else "create"
-        saved = records.save(table, mode=mode, commit_id=commit_id, replicas=replicas)
+        saved = records.save(
+            table,
+            mode=changing.as_upsert(source, records, stored) if changing.upsert else mode,
+            commit_id=commit_id,
+            replicas=replicas,
+            new_fields=changing.new_fields,
+            keep=changing.keep,
+        )
         rejected = source.report_rejects(grid)
         _report_load(saved.describe(), records_made(grid) - rejected, rejected, as_json)
 
@@ -166,6 +171,6 @@ def _check_layout(
         if wanted and wanted != present:
             has = f"{flag} {present}" if present else f"no {flag}"
             raise ConflictError(
-                f"The table {table.name!r} was stored with {has}, and an append keeps its layout."
-                f" Leave out {flag} {wanted}."
+                f"The table {table.name!r} was stored with {has}, and an append or upsert keeps"
+                f" its layout. Leave out {flag} {wanted}."
             )

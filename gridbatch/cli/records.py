@@ -20,6 +20,9 @@ _MAX_CELL_CHARACTERS = 60
 Fields = Annotated[
     list[str] | None, typer.Option(metavar=FIELDS, help="Only these fields, in this order.")
 ]
+Version = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="A kept version. [default: the latest]")
+]
 
 commands = typer.Typer()
 
@@ -27,7 +30,12 @@ commands = typer.Typer()
 @commands.command()
 @client_command
 def cat(
-    *, table: TableName, fields: Fields = None, writing: WriteFlags, connection: Connection
+    *,
+    table: TableName,
+    fields: Fields = None,
+    version: Version = None,
+    writing: WriteFlags,
+    connection: Connection,
 ) -> None:
     """Print a table's records, by default as CSV.
 
@@ -36,7 +44,7 @@ def cat(
       gridbatch cat scans --fields barcode,station | grep -c north
       gridbatch cat scans --format jsonl
     """
-    _write(table, fields, STANDARD_OUTPUT, writing, connection)
+    _write(table, version, fields, STANDARD_OUTPUT, writing, connection)
 
 
 @commands.command()
@@ -48,6 +56,7 @@ def head(
         int, typer.Option("--records", "-n", min=0, metavar="N", help="How many to show.")
     ] = 10,
     fields: Fields = None,
+    version: Version = None,
     as_json: AsJson = False,
     connection: Connection,
 ) -> None:
@@ -58,7 +67,7 @@ def head(
       gridbatch head scans -n 3 --fields barcode,station
     """
     with connection.open() as grid:
-        first = _selected(grid, table, fields).limit(records).collect()
+        first = _selected(grid, table, version, fields).limit(records).collect()
     if as_json:
         _print_json_records(first)
     else:
@@ -72,6 +81,7 @@ def export(
     table: TableName,
     path: Annotated[str, typer.Argument(metavar="PATH", help="A file, a new folder or s3:// URL.")],
     fields: Fields = None,
+    version: Version = None,
     writing: WriteFlags,
     connection: Connection,
 ) -> None:
@@ -86,20 +96,25 @@ def export(
       gridbatch export scans for-excel.csv --bom --escape-formulas
       gridbatch export scans s3://archive/scans
     """
-    _write(table, fields, path, writing, connection)
+    _write(table, version, fields, path, writing, connection)
 
 
 def _write(
-    name: str, fields: list[str] | None, path: str, writing: WriteFlags, connection: Connection
+    name: str,
+    version: int | None,
+    fields: list[str] | None,
+    path: str,
+    writing: WriteFlags,
+    connection: Connection,
 ) -> None:
     writing.check(path)
     with connection.open() as grid:
-        writing.write(_selected(grid, name, fields), path)
+        writing.write(_selected(grid, name, version, fields), path)
         report_written(records_made(grid), path)
 
 
-def _selected(grid: "Grid", name: str, fields: list[str] | None) -> "Table":
-    table = grid.snapshot(name)
+def _selected(grid: "Grid", name: str, version: int | None, fields: list[str] | None) -> "Table":
+    table = grid.snapshot(name) if version is None else grid.table(name, version=version)
     if not fields:
         return table
     return table.select(match_fields(fields, table.describe().schema.names, "--fields"))

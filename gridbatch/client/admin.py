@@ -34,10 +34,6 @@ class Admin(Blocking):
         return await self._session.dfs.table_health()
 
     @action
-    async def has_commit(self, name: str, commit_id: str) -> bool:
-        return await self._session.dfs.has_taken(name, commit_id)
-
-    @action
     async def fsck(self) -> FsckReport:
         return await self._session.dfs.fsck()
 

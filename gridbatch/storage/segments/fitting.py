@@ -67,7 +67,7 @@ class FittedReader:
             start += length
 
     def _stored(self, names: Iterable[str]) -> list[str]:
-        return [self._sources[name].name for name in names if name in self._sources]
+        return list(dict.fromkeys(self._sources[n].name for n in names if n in self._sources))
 
     def _fitted(self, name: str, stored: Columns, length: int) -> pa.Array:
         source, kind = self._sources.get(name), self._types[name]
@@ -95,6 +95,7 @@ def open_fitted(
         if stored is not None
     }
     coded = [sources[name].name for name in as_codes if name in sources]
+    coded = [name for name in coded if origin is None or name in written]
     with open_segment(file, {f.name: f.type for f in sources.values()}, coded) as reader:
         yield FittedReader(reader, sources, types, file.stored.first_place)
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gridbatch.expr.expression import Expression, field
     from gridbatch.model.errors import (
         AuthenticationError,
+        CheckError,
         ConflictError,
         DataLossError,
         ExportError,
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "AuthenticationError",
+    "CheckError",
     "ConflictError",
     "DataLossError",
     "ExportError",

@@ -6,10 +6,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import pyarrow as pa
+
 from gridbatch.cli.command import errors_naming
 from gridbatch.cli.field_names import match_field, match_fields
 from gridbatch.cli.read_flags import READ_FLAGS, ReadFlags
 from gridbatch.cli.terminal import counted, remark
+from gridbatch.columns.types.families import is_bytes, is_text
 from gridbatch.formats.opening import open_source
 from gridbatch.formats.paths.files import find_files
 from gridbatch.model.errors import UsageError
@@ -44,10 +47,14 @@ class Input:
 
     def match(self, typed: Sequence[str], flag: str) -> list[str]:
         parts = [part.strip() for value in typed for part in value.split(",")]
-        return match_fields(typed, self._fields(parts), flag)
+        return match_fields(typed, self.fields(parts), flag)
 
-    def read(self, grid: Grid) -> Table:
-        return grid.read(self._files, rejects=self._rejects, **self._options)
+    def read(self, grid: Grid, beside: pa.Schema | None = None) -> Table:
+        """What is text or bytes in `beside` is read as that, even if it looks like a number."""
+        names = self._source.fields or () if self._source.schema is None else ()
+        kept = {f.name: f.type for f in beside or () if is_text(f.type) or is_bytes(f.type)}
+        types = {name: kept[name] for name in names if name in kept} | self._options["types"]
+        return grid.read(self._files, rejects=self._rejects, **self._options | {"types": types})
 
     def report_rejects(self, grid: Grid) -> int:
         """After the job, tell the user if any rows were left out, and return their number."""
@@ -56,7 +63,7 @@ class Input:
             remark(f"Left out {counted(number, 'bad row')}: see the table {self._rejects!r}.")
         return number
 
-    def _fields(self, typed: Sequence[str]) -> Sequence[str]:
+    def fields(self, typed: Sequence[str]) -> Sequence[str]:
         """JSON Lines has no header, so read until each typed name has been seen, or to the end."""
         source = self._source
         if source.fields is not None or not typed:
@@ -75,7 +82,7 @@ class Input:
             typed, equals, value = map(str.strip, setting.partition("="))
             if not (typed and equals):
                 raise UsageError(f"{flag} takes FIELD={what}, not {setting!r}.")
-            name = match_field(typed, self._fields([typed]), flag)
+            name = match_field(typed, self.fields([typed]), flag)
             if name in values:
                 raise UsageError(f"{flag} names {name!r} twice.")
             values[name] = value

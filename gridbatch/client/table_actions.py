@@ -15,6 +15,7 @@ from gridbatch.client.background import in_thread
 from gridbatch.client.builders import TableBuilders
 from gridbatch.client.modes import Mode
 from gridbatch.client.preparing import COUNT, DELIVER_CHUNKS, Save, Work
+from gridbatch.client.reconciling_builders import ReconcilingBuilders
 from gridbatch.client.running import (
     describe_plan,
     planned_schema,
@@ -89,7 +90,7 @@ async def describe(table: TableBuilders) -> TableDescription:
         return TableDescription.of(await session.dfs.pin(node.table, lease_id))
 
 
-class TableActions(WindowBuilders):
+class TableActions(WindowBuilders, ReconcilingBuilders):
     @action
     async def count(self) -> int:
         """Run the job, and return its number of records."""

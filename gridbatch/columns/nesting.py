@@ -1,13 +1,14 @@
 """Taking list, map and struct arrays apart, and putting them together again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.constants import constant_array
 
 
 def entry_type(kind: pa.DataType) -> pa.DataType:
@@ -37,6 +38,14 @@ def join_lists(lengths: Numbers, items: pa.Array, nulls: pa.Array, kind: pa.Data
     if types.is_map(kind):
         return pa.MapArray.from_arrays(offsets, *items.flatten(), type=kind, mask=nulls)
     return pa.LargeListArray.from_arrays(offsets, items, mask=nulls).cast(kind)
+
+
+def names_flagged(flags: Mapping[str, Flags], length: int) -> pa.Array:
+    """For each row, a list of the names whose flag is set."""
+    grid = np.array(list(flags.values()), np.bool_).reshape(len(flags), length).T
+    offsets = np.append(0, np.cumsum(grid.sum(axis=1))).astype(np.int32)
+    names = constant_array([*flags, ""]).take(as_arrow(np.nonzero(grid)[1]))
+    return pa.ListArray.from_arrays(as_arrow(offsets), names)
 
 
 def join_structs(names: Sequence[str], children: Sequence[pa.Array], nulls: pa.Array) -> pa.Array:

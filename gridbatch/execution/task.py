@@ -1,6 +1,7 @@
 """A running task, and the program that a stage gives to its executors."""
 
 import copy
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -49,6 +50,8 @@ class Task:
         self._positions = positions or {}
         self.whole_inputs: list[Callable[[], Stream]] = []
         """Each reads an input again with all its fields, to show what a function failed on."""
+        self.read_to_the_end: list[Stream] = []
+        """The task fails if one of these does, even past the records that were wanted of it."""
         self.hints: tuple[Hint, ...] = ()
         self.read_ahead: dict[object, tuple[Stream, list[Hint]]] = {}
         """The small side of a join and its hints, between the calls of the join's two steps."""
@@ -97,6 +100,8 @@ class Program:
         task = Task(context, self.positions, self.memory_holders)
         try:
             self.sink(task)
+            for stream in reversed(task.read_to_the_end):
+                deque(stream.batches, maxlen=0)
         except JobError as error:
             show_whole_records(error, task.whole_inputs)
             raise

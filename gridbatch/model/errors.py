@@ -55,6 +55,10 @@ class JobError(GridBatchError):
     """A job failed."""
 
 
+class CheckError(JobError):
+    """A record broke a rule of a `check`."""
+
+
 class JobCancelledError(JobError):
     """A job was cancelled."""
 

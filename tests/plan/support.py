@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from gridbatch.client.opening import scan
 from gridbatch.client.preparing import COUNT, DELIVER
+from gridbatch.client.reconciling_builders import ReconcilingBuilders
 from gridbatch.client.window_builders import WindowBuilders
 from gridbatch.columns.blocks import decode_block
 from gridbatch.execution.task import dump_schema
@@ -32,6 +34,7 @@ class Bench:
     """Stands where a connection would."""
 
     settings = SimpleNamespace(debug=False)
+    batch_bytes = None
 
     def __init__(self, folder, default_chunks=3):
         self.folder, self.default_chunks = Path(folder), default_chunks
@@ -58,7 +61,14 @@ class Bench:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
 
-class Table(WindowBuilders):
+def stored_in_pieces(bench, records, random):
+    """An Arrow table as a plain stored one of three chunks, any of which may be empty."""
+    cuts = [0, *sorted(random.choices(range(len(records) + 1), k=2)), len(records)]
+    pieces = (records[start:stop] for start, stop in pairwise(cuts))
+    return bench.table("t", *({n: p[n].combine_chunks() for n in p.schema.names} for p in pieces))
+
+
+class Table(WindowBuilders, ReconcilingBuilders):
     def planned(self, *rules, ending=DELIVER):
         """The logical plan after these rules, as text."""
         recipe, _ = self._recipe(ending)
@@ -107,7 +117,8 @@ class Table(WindowBuilders):
         done, folder = [], self._session.new_folder()
         try:
             for stage in stages:
-                done.append([_Task(stage, n, tables, done, folder) for n in range(stage.num_tasks)])
+                room = (tables, done, folder, self._session.batch_bytes)
+                done.append([_Task(stage, n, *room) for n in range(stage.num_tasks)])
                 stage_state = {}
                 for task in done[-1]:
                     task.stage_state = stage_state
@@ -121,10 +132,10 @@ class Table(WindowBuilders):
 
 class _Task:
     memory_bytes = 64 * MIB
-    batch_bytes = None
     has_remote_readers = False
 
-    def __init__(self, stage, index, tables, earlier, folder):
+    def __init__(self, stage, index, tables, earlier, folder, batch_bytes):
+        self.batch_bytes = batch_bytes
         self._stage, self._tables, self._earlier = stage, tables, earlier
         self.task_index, self.program = index, stage.program
         self.scratch_dir = Path(tempfile.mkdtemp(dir=folder)) if stage.target else folder

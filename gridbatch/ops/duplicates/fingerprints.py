@@ -17,19 +17,31 @@ from gridbatch.ops.sort.external import sort
 _ROW_BITS = 40
 _MARKS = pa.schema({"fingerprint": pa.uint64(), "position": pa.int64()})
 _POSITIONS = pa.schema({"position": pa.int64()})
+_BESIDE_KEYS = pa.field("gridbatch.position", pa.int64())
 
 
 def mark(stream: Stream, keys: Sequence[str], chunk: int) -> Stream:
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in with_positions(stream, chunk).batches:
+            yield pa.record_batch([as_arrow(fingerprints(batch, keys)), batch.columns[-1]], _MARKS)
+
+    return Stream(_MARKS, batches())
+
+
+def with_positions(stream: Stream, chunk: int) -> Stream:
     def batches() -> Iterator[pa.RecordBatch]:
         start = chunk << _ROW_BITS
         for batch in stream.batches:
             positions = np.arange(start, start + len(batch), dtype=np.int64)
             start += len(batch)
-            yield pa.record_batch(
-                [as_arrow(fingerprints(batch, keys)), as_arrow(positions)], _MARKS
-            )
+            yield batch.append_column(_BESIDE_KEYS, as_arrow(positions))
 
-    return Stream(_MARKS, batches())
+    return Stream(stream.schema.append(_BESIDE_KEYS), batches())
+
+
+def only_positions(stream: Stream) -> Stream:
+    columns = (batch.column(_BESIDE_KEYS.name) for batch in stream.batches)
+    return Stream(_POSITIONS, (pa.record_batch([each], _POSITIONS) for each in columns))
 
 
 def fingerprint_router(num_chunks: int) -> Router:
@@ -63,3 +75,23 @@ def pick(stream: Stream, positions: Stream, workspace: Workspace) -> Stream:
                 yield batch.take(as_arrow(here - start))
 
     return Stream(stream.schema, batches())
+
+
+def flag_others(stream: Stream, positions: Stream, flag: pa.Field, workspace: Workspace) -> Stream:
+    """Add to the records of one chunk a field that is false at the given positions."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        ordered = sort(positions, ["position"], workspace).batches
+        rows, start = np.zeros(0, np.int64), 0
+        for batch in stream.batches:
+            stop = start + len(batch)
+            while (
+                not (len(rows) and rows[-1] >= stop) and (more := next(ordered, None)) is not None
+            ):
+                rows = np.append(rows, as_numbers(more["position"]) & ((1 << _ROW_BITS) - 1))
+            here, rows = np.split(rows, [int(np.searchsorted(rows, stop))])
+            flags = np.ones(len(batch), np.bool_)
+            flags[here - start], start = False, stop
+            yield batch.append_column(flag, as_arrow(flags))
+
+    return Stream(stream.schema.append(flag), batches())

@@ -11,6 +11,7 @@ from gridbatch.plan.logical import (
     joins,
     keyed,
     ordering,
+    reconciling,
     records,
     results,
     sources,
@@ -41,6 +42,13 @@ from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.joins import plan_join, plan_join_call
 from gridbatch.plan.physical.ordering import plan_distribute, plan_limit, plan_rechunk, plan_sort
 from gridbatch.plan.physical.outputs import plan_output, plan_raw_read, plan_untyped
+from gridbatch.plan.physical.reconciling import (
+    plan_blank,
+    plan_check,
+    plan_diff,
+    plan_mark_unique,
+    plan_sift,
+)
 from gridbatch.plan.physical.records import (
     plan_conform,
     plan_empty,
@@ -74,6 +82,11 @@ PLANNERS: dict[type[Node], Callable[..., Any]] = {
     windows.Top: plan_top,
     joins.Join: plan_join,
     asof.AsOfJoin: plan_asof,
+    reconciling.Diff: plan_diff,
+    reconciling.Blank: plan_blank,
+    reconciling.MarkUnique: plan_mark_unique,
+    reconciling.Check: plan_check,
+    reconciling.Sift: plan_sift,
     calls.RawRead: plan_raw_read,
     calls.MapCall: plan_map,
     calls.FilterCall: plan_filter_call,

@@ -28,11 +28,16 @@ _MIN_FINGERPRINTED_BYTES = 16 * MIB
 
 
 def plan_duplicates(node: Duplicates, flow: Flow) -> Flow:
-    is_small = flow.max_bytes is not None and flow.max_bytes < _MIN_FINGERPRINTED_BYTES
-    if not (is_small or flow.arrangement.gathers(node.keys)):
-        flow = _likely_duplicates(rereadable(flow), node.keys)
-    flow = gather_keys(flow, node.keys, (), "duplicates")
-    return flow.then("duplicates", _duplicates, node.keys, arrangement=flow.arrangement)
+    return _repeated(flow, node.keys)
+
+
+def positions_of_repeats(flow: Flow, keys: Names) -> Flow:
+    """Give task i the positions of those records of chunk i whose key repeats."""
+    numbered = flow.then(
+        None, _with_positions, arrangement=flow.arrangement, is_rereadable=flow.is_rereadable
+    )
+    positions = _repeated(numbered, keys).then(None, _only_positions)
+    return positions if flow.arrangement.gathers(keys) else _sent_home(positions, flow.num_chunks)
 
 
 def plan_distinct(node: Distinct, flow: Flow) -> Flow:
@@ -51,6 +56,14 @@ def plan_distinct(node: Distinct, flow: Flow) -> Flow:
     return flow.then("distinct", _distinct, node.keys, arrangement=known)
 
 
+def _repeated(flow: Flow, keys: Names) -> Flow:
+    is_small = flow.max_bytes is not None and flow.max_bytes < _MIN_FINGERPRINTED_BYTES
+    if not (is_small or flow.arrangement.gathers(keys)):
+        flow = _likely_duplicates(rereadable(flow), keys)
+    flow = gather_keys(flow, keys, (), "duplicates")
+    return flow.then("duplicates", _duplicates, keys, arrangement=flow.arrangement)
+
+
 def _likely_duplicates(flow: Flow, keys: Names) -> Flow:
     """Keep every record whose key repeats, and hardly any other, by shuffling fingerprints."""
     by_fingerprint = shuffle(
@@ -59,14 +72,23 @@ def _likely_duplicates(flow: Flow, keys: Names) -> Flow:
         partial(_by_fingerprint, flow.default_chunks),
         f"of 16 bytes a record, because duplicates compares fingerprints of {listed(keys)} first",
     )
-    positions = shuffle(
-        by_fingerprint.then("find repeats", _find_repeats, holds_memory=True),
-        flow.num_chunks,
-        _by_chunk,
-        "of the repeats' positions, because only their own chunks can pick them out",
-    )
+    repeats = by_fingerprint.then("find repeats", _find_repeats, holds_memory=True)
+    positions = _sent_home(repeats, flow.num_chunks)
     picked = flow.beside(positions).then("pick repeats", _pick, positions.step, holds_memory=True)
     return replace(picked, arrangement=flow.arrangement)
+
+
+def _sent_home(positions: Flow, num_chunks: int) -> Flow:
+    movement = "of the repeats' positions, because only their own chunks can pick them out"
+    return shuffle(positions, num_chunks, _by_chunk, movement)
+
+
+def _with_positions(stream: Stream, task: Task) -> Stream:
+    return fingerprints.with_positions(stream, task.index)
+
+
+def _only_positions(stream: Stream, task: Task) -> Stream:
+    return fingerprints.only_positions(stream)
 
 
 def _duplicates(stream: Stream, keys: Names, task: Task) -> Stream:

@@ -93,10 +93,10 @@ def join(left: Node, right: Node, asked: AskedJoin) -> Node:
 def with_keys(asked: Match, left: Node, right: Node) -> Match:
     """Where `on` or `right_on` was not given, take the other, or an index."""
     on, right_on = asked.keys
-    left_keys = on or _index_of(left) or right_on or _index_of(right)
+    left_keys = on or index_of(left) or right_on or index_of(right)
     if not left_keys:
         raise UsageError("join: neither table has an index, so name the key with on=.")
-    right_keys = right_on or on or _index_of(right) or left_keys
+    right_keys = right_on or on or index_of(right) or left_keys
     if len(left_keys) != len(right_keys):
         raise UsageError(
             f"join: the left key ({listed(left_keys)}) and the right key ({listed(right_keys)})"
@@ -105,6 +105,6 @@ def with_keys(asked: Match, left: Node, right: Node) -> Match:
     return replace(asked, keys=(left_keys, right_keys))
 
 
-def _index_of(table: Node) -> Names:
+def index_of(table: Node) -> Names:
     layout = layout_of(table)
     return layout.index if layout else ()

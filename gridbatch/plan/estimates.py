@@ -10,6 +10,7 @@ import pyarrow as pa
 from gridbatch.columns.keys.kinds import DAY_NANOSECONDS
 from gridbatch.columns.ranges import ValueRange, points
 from gridbatch.expr.bound import Bound
+from gridbatch.plan.logical.asof import AsOfJoin
 from gridbatch.plan.logical.calls import Producer
 from gridbatch.plan.logical.changes import Changes
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
@@ -19,6 +20,7 @@ from gridbatch.plan.logical.ordering import Limit, Sort
 from gridbatch.plan.logical.records import Filter, Project
 from gridbatch.plan.logical.sources import Read, Scan, Staged
 from gridbatch.plan.logical.traversal import derived
+from gridbatch.plan.logical.windows import Top
 
 _UNKNOWN_RECORDS = 1e9
 _VARIABLE_WIDTH_BYTES = 24
@@ -77,6 +79,11 @@ def _estimate(node: Node, *inputs: Estimate) -> Estimate:
             )
         case Limit(num_records=limit) | Sort(limit=limit) if limit is not None:
             return replace(inputs[0], records=min(inputs[0].records, limit))
+        case Top():
+            most = inputs[0].num_values(node.keys) * node.ranking.n
+            return replace(inputs[0], records=min(inputs[0].records, most))
+        case AsOfJoin():
+            return Estimate(inputs[LEFT].records)
         case Join():
             return _of_join(node, *inputs)
     if len(inputs) == 1:

@@ -1,10 +1,21 @@
 """How window, top, join_asof and join(where=) are planned, and what they refuse."""
 
+import itertools
+import random
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 
+import duckdb
+import pyarrow as pa
 import pytest
 
-from gridbatch import SchemaError, UsageError, field
+from gridbatch import SchemaError, UsageError, field, literal
+from gridbatch.ops.window import pieces
+from gridbatch.ops.window.across_chunks import can_split
+from gridbatch.plan.logical.windows import Window
+from gridbatch.plan.rules.push_filters import push_filters
+from gridbatch.plan.rules.split_filters import split_filters
+from tests.ops.test_window import assert_as_in_duckdb, random_table, random_windowing
 from tests.plan.model import bag
 
 RUNNING = {"order_by": "t", "rows": (None, 0)}
@@ -133,3 +144,51 @@ def test_spans_of_time_may_be_text(bench):
 def test_mistakes_are_named(sales, build, error, message):
     with pytest.raises(error, match=message):
         build(sales).rows()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_window_over_many_chunks_is_as_in_duckdb(seed, bench, monkeypatch):
+    rng = random.Random(seed)
+    records = random_table(rng, rng.choice([0, 3, *[rng.randint(10, 60)] * 8]))
+    cuts = [0, *sorted(rng.choices(range(len(records) + 1), k=4)), len(records)]
+    table = bench.table("records", *(records[a:b] for a, b in itertools.pairwise(cuts)))
+    windowing = random_windowing(rng, ())
+    kept = tuple(f for f in windowing.functions if can_split(replace(windowing, functions=(f,))))
+    windowing = replace(windowing, functions=kept[: rng.choice([1, 2, 6])])
+    monkeypatch.setattr(pieces, "_PIECE_ROWS", 4)
+    windowed = table._then(Window, windowing)
+    assert windowed.stages(rules=())[-1].num_tasks == 5
+    schema = windowing.result_schema(records.schema)
+    result = pa.Table.from_pylist(windowed.rows(rules=()), schema)
+    with duckdb.connect(config={"threads": 1}) as database:
+        assert_as_in_duckdb(database, result, records, windowing)
+
+
+def test_a_median_of_the_whole_table_keeps_its_order(sales):
+    rows = sales.window({"middle": ("n", "median")}).rows()
+    assert [(row["t"], row["middle"]) for row in rows] == [(t, 20) for t in (5, 1, 2, 4, 9, 3)]
+
+
+def test_only_a_condition_on_the_key_goes_ahead(sales, prices):
+    both = (field("k") == "a") & (field("t") > 2)
+    for table in (sales.window({"place": "row_number"}, by="k"), sales.top(1, "n", by="k")):
+        lines = table.filter(both).planned(split_filters, push_filters).splitlines()
+        assert lines[0] == "Filter t > 2"
+        assert lines[-1].endswith("where k == 'a'")
+    table = sales.join_asof(prices, "t", on="k").filter((field("n") > 10) & (field("p") > 1))
+    lines = table.planned(split_filters, push_filters).splitlines()
+    assert (lines[0], "n > 10" in lines[2]) == ("Filter p > 1", True)
+
+
+@pytest.mark.parametrize("by", ["k", None])
+@pytest.mark.parametrize(
+    "kept", [field("place") < 3, field("place") == 2, literal(1) >= field("place")]
+)
+def test_a_limit_on_the_row_number_becomes_a_top(sales, by, kept):
+    for fields, has_top in [({"x": ("n", "lag")}, True), ({"x": ("n", "lead")}, False)]:
+        table = sales.window(
+            {"place": "row_number", **fields}, by=by, order_by="n", descending=True
+        )
+        table = table.filter(kept).select("t", "x")
+        assert ("top" in operators(table)) == has_top
+        assert table.rows() == table.rows(rules=())

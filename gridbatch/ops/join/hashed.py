@@ -38,7 +38,9 @@ class BuiltSide:
         self._counts: Numbers | None = None
         if self._table is not None:
             self._bring_together(self._table.first_rows)
-        self.records = Side(batch if self.rows is None else gather(batch, self.rows))
+        sizes = None if self._counts is None else self._counts[self._counts > 0]
+        key_starts = None if sizes is None else np.cumsum(sizes) - sizes
+        self.records = Side(batch if self.rows is None else gather(batch, self.rows), key_starts)
 
     def _bring_together(self, first_rows: Numbers) -> None:
         own_rows = np.arange(len(first_rows))

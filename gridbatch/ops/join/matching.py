@@ -1,6 +1,6 @@
 """What each kind of join makes of the matches between two batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from gridbatch.columns.encodings import decoded, decoded_batch
 from gridbatch.columns.keys.cursor import KeyReader
 from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Aligned, Stream
+from gridbatch.ops.join.range_index import Candidates, RangeFinder, RowPairs
 from gridbatch.ops.join.row_ranges import MISSING, Side, aligned, row_pairs
 
 FILTERING_JOINS = ("semi", "anti")
@@ -55,6 +56,8 @@ class Pairing:
     how: str
     condition: Condition | None
     batch_bytes: int
+    finder: RangeFinder | None = None
+    """Rules out most of the pairs that fail the condition."""
 
     def mirrored(self) -> "Pairing":
         """For the same join with its sides swapped. Semi and anti joins keep their names."""
@@ -62,7 +65,12 @@ class Pairing:
         swapped: Condition | None = test and (
             lambda a, a_rows, b, b_rows: test(b, b_rows, a, a_rows)
         )
-        return Pairing(_MIRRORED.get(self.how, self.how), swapped, self.batch_bytes)
+        return Pairing(
+            _MIRRORED.get(self.how, self.how),
+            swapped,
+            self.batch_bytes,
+            self.finder and self.finder.mirrored(),
+        )
 
 
 @dataclass(frozen=True)
@@ -100,7 +108,14 @@ class Matches:
                 self._flag_ranges(matched)
             return self
         found = np.zeros(len(self.found), np.bool_)
-        for left_rows, right_rows in self._tested(*self._ranges(), pairing):
+        ranges = self._ranges()
+        candidates = self._candidates(*ranges, pairing)
+        if candidates is not None and matched is None:
+            # One match is enough, so the other candidates are only for the rows that it fails.
+            for left_rows, _ in self._tested(*candidates.firsts(), None, pairing):
+                found[left_rows] = True
+            candidates.leave_out(found)
+        for left_rows, right_rows in self._tested(*ranges, pairing, candidates):
             found[left_rows] = True
             if matched is not None:
                 matched[right_rows] = True
@@ -122,8 +137,16 @@ class Matches:
             slots = np.searchsorted(places[rows], alone, "right")
             rows, starts = np.insert(rows, slots, MISSING), np.insert(starts, slots, alone)
             counts = None if counts is None else np.insert(counts, slots, 1)
-        for left_rows, right_rows in self._tested(rows, starts, counts, pairing):
+        candidates = self._candidates(rows, starts, counts, pairing)
+        for left_rows, right_rows in self._tested(rows, starts, counts, pairing, candidates):
             yield aligned(self.left.batch, self.right.batch, left_rows, right_rows)
+
+    def _candidates(
+        self, rows: Numbers, starts: Numbers, counts: Numbers | None, pairing: Pairing
+    ) -> Candidates | None:
+        if pairing.finder is None or counts is None:
+            return None
+        return pairing.finder.candidates(self.left, self.right, rows, starts, counts)
 
     def _ranges(self) -> tuple[Numbers, Numbers, Numbers | None]:
         """The left rows that found a range, and its start and length."""
@@ -133,11 +156,22 @@ class Matches:
         return rows, self.places.take(rows), None if self.counts is None else self.counts.take(rows)
 
     def _tested(
-        self, rows: Numbers, starts: Numbers, counts: Numbers | None, pairing: Pairing
-    ) -> Iterator[tuple[Numbers, Numbers]]:
+        self,
+        rows: Numbers,
+        starts: Numbers,
+        counts: Numbers | None,
+        pairing: Pairing,
+        candidates: Candidates | None = None,
+    ) -> Iterator[RowPairs]:
         """Spell out the pairs, less those of two real records that fail the condition."""
         left, right = self.left, self.right
-        for lefts, rights in row_pairs(left, right, rows, starts, counts, pairing.batch_bytes):
+        spans: Iterable[tuple[Numbers, Numbers, Numbers | None]] = [(rows, starts, counts)]
+        if candidates is not None:
+            spans = ((*pairs, None) for pairs in candidates.pairs())
+        pieces = (
+            piece for span in spans for piece in row_pairs(left, right, *span, pairing.batch_bytes)
+        )
+        for lefts, rights in pieces:
             if pairing.condition is None:
                 yield lefts, rights
                 continue

@@ -74,8 +74,12 @@ class MergeJoin:
     def _join_batches(self, left: Keyed, right: Keyed) -> Iterator[Aligned]:
         """Join records of which none has a match outside these two batches."""
         lefts = Side(left.batch.select(self._left.fields))
-        rights = Side(right.batch.select(self._right.fields))
-        return Matches(lefts, rights, *_match(left.keys, right.keys)).pairs(self._pairing)
+        starts = right.keys.starts()
+        key_starts = None if starts.all() else np.flatnonzero(starts)
+        rights = Side(right.batch.select(self._right.fields), key_starts)
+        return Matches(lefts, rights, *_match(left.keys, right.keys, key_starts)).pairs(
+            self._pairing
+        )
 
 
 def _no_records(side: JoinInput) -> Keyed:
@@ -89,11 +93,12 @@ def _run_of(cursor: Cursor, key: RowKey) -> Iterator[Keyed]:
         yield keyed
 
 
-def _match(left: SortKeys, right: SortKeys) -> tuple[Flags, Numbers, Numbers | None]:
-    starts = right.starts()
-    if starts.all():
+def _match(
+    left: SortKeys, right: SortKeys, key_starts: Numbers | None
+) -> tuple[Flags, Numbers, Numbers | None]:
+    if key_starts is None:
         places, found = locate(right, left, needles_sorted=True)
         return found & ~left.nulls(), places, None
-    bounds = np.append(np.flatnonzero(starts), right.num_rows)
+    bounds = np.append(key_starts, right.num_rows)
     runs, found = locate(right.take(bounds[:-1]), left, needles_sorted=True)
     return found & ~left.nulls(), bounds[runs], np.diff(bounds).take(runs, mode="clip")

@@ -18,8 +18,10 @@ _ROW_NUMBERS_BYTES = 16
 class Side:
     """Records that pairs are drawn from, measured once however often they are drawn from."""
 
-    def __init__(self, batch: pa.RecordBatch) -> None:
+    def __init__(self, batch: pa.RecordBatch, key_starts: Numbers | None = None) -> None:
         self.batch = batch
+        self.key_starts = key_starts
+        """The first row of each key, where there are several keys that repeat."""
 
     @functools.cached_property
     def _missing(self) -> pa.RecordBatch:
@@ -60,7 +62,7 @@ def row_pairs(
             return
     widest = left.widest_bytes + right.widest_bytes + _ROW_NUMBERS_BYTES
     usual = left.usual_bytes + right.usual_bytes + _ROW_NUMBERS_BYTES
-    for rows in _spell_out(left_rows, right_starts, counts, max(1, limit_bytes // usual)):
+    for rows in spell_out(left_rows, right_starts, counts, max(1, limit_bytes // usual)):
         ends: Numbers = np.empty(0, np.int64)
         if len(rows[0]) * widest > 1.5 * limit_bytes:
             reached = np.cumsum(left.sizes[rows[0]] + right.sizes[rows[1]])
@@ -68,7 +70,7 @@ def row_pairs(
         yield from zip(np.split(rows[0], ends), np.split(rows[1], ends), strict=True)
 
 
-def _spell_out(
+def spell_out(
     left_rows: Numbers, right_starts: Numbers, counts: Numbers | None, step: int
 ) -> Iterator[tuple[Numbers, Numbers]]:
     """Both row numbers of each pair, `step` pairs at a time."""

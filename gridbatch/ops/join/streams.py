@@ -30,8 +30,10 @@ from gridbatch.columns.types.schemas import conform, unify
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.evaluate import evaluate
 from gridbatch.ops.join.cartesian import keyless_pairs
+from gridbatch.ops.join.inequalities import inequalities_in
 from gridbatch.ops.join.matching import FILTERING_JOINS, KEEPS_RIGHT, Condition, JoinInput, Pairing
 from gridbatch.ops.join.merged import MergeJoin
+from gridbatch.ops.join.range_index import RangeFinder
 from gridbatch.ops.join.unsorted import unsorted_pairs
 
 OutputField = tuple[int, str, str]
@@ -65,7 +67,11 @@ def join_pairs(
     for side, stream in enumerate((left, right)):
         carried = dict.fromkeys([*shown[side], *(name for at, name, _ in tested if at == side)])
         sides.append(JoinInput(stream, (left_keys, right_keys)[side], readers[side], list(carried)))
-    pairing = Pairing(how, None if where is None else _condition(where, tested), ws.batch_bytes)
+    pairing = Pairing(how, None, ws.batch_bytes)
+    if where is not None:
+        inequalities = inequalities_in(where, tested)
+        finder = RangeFinder(inequalities) if inequalities else None
+        pairing = Pairing(how, _condition(where, tested), ws.batch_bytes, finder)
     if not left_keys:
         pairs = keyless_pairs(sides, small_side, pairing, ws)
     elif small_side is None:

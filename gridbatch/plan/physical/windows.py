@@ -3,9 +3,12 @@
 from dataclasses import replace
 from itertools import takewhile
 
+from gridbatch.columns.batching import empty_batch
 from gridbatch.columns.stream import Stream
-from gridbatch.execution.task import Task
+from gridbatch.execution import ports
+from gridbatch.execution.task import Step, Task, one_batch, prune
 from gridbatch.model.tables import Layout
+from gridbatch.ops.window.across_chunks import SplitTable, borrows, can_split, outline_chunk
 from gridbatch.ops.window.functions import Windowing
 from gridbatch.ops.window.streams import window
 from gridbatch.ops.window.top import Ranking, contenders, first_of_each_key
@@ -13,7 +16,17 @@ from gridbatch.plan.arrangement import Arrangement, Names, without_repeats
 from gridbatch.plan.estimates import estimated_bytes
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.windows import Top, Window
-from gridbatch.plan.physical.exchange import chunks_for, route, sort_step
+from gridbatch.plan.physical.drafts import Port
+from gridbatch.plan.physical.exchange import (
+    chunks_for,
+    gather,
+    in_one_chunk,
+    next_stage,
+    rereadable,
+    route,
+    share,
+    sort_step,
+)
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.ordering import sort
 
@@ -25,7 +38,9 @@ def plan_window(node: Window, flow: Flow) -> Flow:
     if node.keys:
         flow, is_sorted = _in_runs(node, windowing, flow, "window")
     else:
-        flow, is_sorted = sort(flow, windowing.order_by, windowing.descending, 1, "window"), True
+        flow, is_sorted = _in_one_order(node, flow), True
+        if flow.num_chunks > 1:
+            return _across_chunks(windowing, rereadable(flow))
     arrangement = flow.arrangement if is_sorted else _ordered(flow.arrangement, windowing)
     return flow.then(
         "window", _window, windowing, is_sorted, holds_memory=True, arrangement=arrangement
@@ -41,6 +56,36 @@ def plan_top(node: Top, flow: Flow) -> Flow:
     flow, is_sorted = _in_runs(node, ranking, flow, "top")
     arrangement = flow.arrangement if is_sorted else _ordered(flow.arrangement, ranking)
     return flow.then("top", _top, ranking, is_sorted, holds_memory=True, arrangement=arrangement)
+
+
+def _in_one_order(node: Window, flow: Flow) -> Flow:
+    windowing = node.windowing
+    if not can_split(windowing):
+        flow = in_one_chunk(flow, "window needs all of a frame's values in one place")
+    if not windowing.order_by or (flow.num_chunks == 1 and _is_sorted(flow.arrangement, windowing)):
+        return flow
+    num_chunks = flow.num_chunks
+    if node.observed is not Observed.LAYOUT and can_split(windowing):
+        num_chunks = chunks_for(estimated_bytes(node), max(num_chunks, flow.default_chunks))
+    return sort(flow, windowing.order_by, windowing.descending, num_chunks, "window")
+
+
+def _across_chunks(windowing: Windowing, flow: Flow) -> Flow:
+    if flow.arrangement.layout:
+        flow = flow.in_place("window: it runs where each chunk lies")
+    outlines = flow.then("outline", _outline, windowing)
+    outline = share(gather(outlines, "an outline of its records"))
+    flow, borrowed = flow.beside(outline), None
+    if borrows(windowing):
+        lending = flow.noting("hands on only the records at which other chunks' frames end").draft(
+            "lend", _lend, outline.step, windowing, flow.num_chunks, num_parts=flow.num_chunks
+        )
+        lent = next_stage(flow, Port(lending, part_per_task=True, is_bulk=False))
+        flow, borrowed = flow.beside(lent), lent.step
+    arguments = (outline.step, borrowed, windowing)
+    return flow.then(
+        "window", _window_of_chunk, *arguments, holds_memory=True, arrangement=flow.arrangement
+    )
 
 
 def _in_runs(
@@ -83,6 +128,25 @@ def _is_sorted(known: Arrangement, wanted: Windowing | Ranking) -> bool:
 
 def _window(stream: Stream, windowing: Windowing, is_sorted: bool, task: Task) -> Stream:
     return window(stream, windowing, task.workspace, is_sorted=is_sorted)
+
+
+def _outline(stream: Stream, windowing: Windowing, task: Task) -> Stream:
+    return outline_chunk(stream, windowing, task.index, task.workspace)
+
+
+def _lend(stream: Stream, outline: Step, windowing: Windowing, num_chunks: int, task: Task) -> None:
+    stream = prune(stream, frozenset(windowing.fields_compared))
+    for chunk in range(num_chunks) if task.index == 0 else ():  # So that each learns the schema.
+        ports.write_batch(task, chunk, empty_batch(stream.schema))
+    for chunk, batch in SplitTable(one_batch(outline(task)), windowing).lent(stream, task.index):
+        ports.write_batch(task, chunk, batch, travels=True)
+
+
+def _window_of_chunk(
+    stream: Stream, outline: Step, borrowed: Step | None, windowing: Windowing, task: Task
+) -> Stream:
+    table = SplitTable(one_batch(outline(task)), windowing)
+    return table.window(stream, borrowed(task) if borrowed else None, task.index, task.workspace)
 
 
 def _contenders(stream: Stream, ranking: Ranking, has_runs: bool, task: Task) -> Stream:

@@ -22,6 +22,7 @@ from gridbatch.plan.rules.push_filters import push_filters
 from gridbatch.plan.rules.push_limits import push_limits
 from gridbatch.plan.rules.separate_scans import separate_scans
 from gridbatch.plan.rules.split_filters import split_filters
+from gridbatch.plan.rules.top_from_row_number import top_from_row_number
 
 Rule = Callable[[Roots], Roots]
 
@@ -38,6 +39,7 @@ RULES: tuple[Rule, ...] = (
     prune_fields,
     mark_observed,
     drop_unobserved,
+    top_from_row_number,
     distinct_by_hashing,
     prune_fields,
     merge_projections,

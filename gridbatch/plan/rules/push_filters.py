@@ -10,6 +10,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from gridbatch.expr.bound import Bound, all_of, any_of, column, conjuncts, disjuncts, substitute
+from gridbatch.plan.logical.asof import AsOfJoin
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.keyed import Aggregate, Keyed
 from gridbatch.plan.logical.node import Node
@@ -17,6 +18,7 @@ from gridbatch.plan.logical.ordering import Distribute, Sort, Union
 from gridbatch.plan.logical.records import MAX_INLINED_SIZE, Conform, Filter, Project, filtered
 from gridbatch.plan.logical.sources import Read, Scan
 from gridbatch.plan.logical.traversal import Rebuild, Roots, push_down
+from gridbatch.plan.logical.windows import Top, Window
 
 Conditions = tuple[Bound, ...]
 Below = Sequence[Bound | None]
@@ -74,11 +76,16 @@ def _below(node: Node, condition: Bound) -> Below:
             return [condition if node.keeps_records or not condition.can_fail else None]
         case Sort(limit=None) | Union():
             return [condition] * len(node.inputs)
-        case Aggregate() | Keyed():
+        case Aggregate() | Keyed() | Window() | Top():
             is_of_keys = bool(node.keys) and condition.fields <= set(node.keys)
             is_safe = isinstance(node, Aggregate) or not condition.can_fail
             is_exact = all(has_one_form(node.types[name]) for name in condition.fields)
             return [condition if is_of_keys and is_safe and is_exact else None]
+        case AsOfJoin() if not condition.can_fail:
+            is_left = condition.fields <= {
+                new for side, old, new in node.outputs if (side, old) == (LEFT, new)
+            }
+            return [condition if is_left else None, None]
         case Join() if not condition.can_fail:
             return _below_join(node, condition)
     return ()

@@ -23,7 +23,7 @@ class Engine(ABC):
         self.folder = folder
 
     @abstractmethod
-    def load(self, name: str, source: Path, index: str | None) -> int:
+    def load(self, name: str, source: Path, index: str | None, order_by: str | None) -> int:
         """Store a Parquet file as a table, and return the bytes that it takes on disk."""
 
     def attach(self, indexes: Mapping[str, str | None]) -> None:  # noqa: B027
@@ -47,9 +47,14 @@ class GridBatch(Engine):
         super().__init__(folder)
         self.session = gridbatch.sync.connect(data_dir=folder, slots=CORES, progress=False)
 
-    def load(self, name: str, source: Path, index: str | None) -> int:
+    def load(self, name: str, source: Path, index: str | None, order_by: str | None) -> int:
         table = self.session.read(source)
-        return (table.distribute(index) if index else table).save(name).describe().num_bytes
+        return (
+            (table.distribute(index, order_by=order_by) if index else table)
+            .save(name)
+            .describe()
+            .num_bytes
+        )
 
     def collect(self, query: Any) -> Any:
         return query.collect()
@@ -66,10 +71,10 @@ class DuckDB(Engine):
         self.session = duckdb.connect(folder / "tables.duckdb", config={"threads": CORES})
         self.session.execute("set enable_progress_bar = false")
 
-    def load(self, name: str, source: Path, index: str | None) -> int:
+    def load(self, name: str, source: Path, index: str | None, order_by: str | None) -> int:
         before = self._used_bytes()
         records = self.session.read_parquet(str(source))
-        (records.order(index) if index else records).create(name)
+        (records.order(", ".join(_sorted_by(index, order_by))) if index else records).create(name)
         return self._used_bytes() - before
 
     def collect(self, query: Any) -> Any:
@@ -100,9 +105,11 @@ class Polars(Engine):
         self._scan = polars.scan_parquet
         self.session = self.Frames()
 
-    def load(self, name: str, source: Path, index: str | None) -> int:
+    def load(self, name: str, source: Path, index: str | None, order_by: str | None) -> int:
         frame = self._scan(source)
-        (frame.sort(index) if index else frame).sink_parquet(self.folder / name, compression="lz4")
+        (frame.sort(_sorted_by(index, order_by)) if index else frame).sink_parquet(
+            self.folder / name, compression="lz4"
+        )
         return (self.folder / name).stat().st_size
 
     def attach(self, indexes: Mapping[str, str | None]) -> None:
@@ -121,12 +128,12 @@ class Spark(Engine):
         super().__init__(folder)
         self.session = start_session(folder)
 
-    def load(self, name: str, source: Path, index: str | None) -> int:
+    def load(self, name: str, source: Path, index: str | None, order_by: str | None) -> int:
         frame = self.session.read.parquet(str(source))
         writer = frame.write
         if index:
             writer = frame.repartition(PARTITIONS, index).write
-            writer = writer.bucketBy(PARTITIONS, index).sortBy(index)
+            writer = writer.bucketBy(PARTITIONS, index).sortBy(*_sorted_by(index, order_by))
         writer.saveAsTable(name, path=str(self.folder / name))
         return sum(file.stat().st_size for file in (self.folder / name).glob("*.parquet"))
 
@@ -146,6 +153,10 @@ class Spark(Engine):
 
     def stop(self) -> None:
         self.session.stop()
+
+
+def _sorted_by(index: str, order_by: str | None) -> list[str]:
+    return [index, order_by] if order_by else [index]
 
 
 ENGINES: dict[str, type[Engine]] = {

@@ -89,7 +89,9 @@ class Run:
             if not sizes.exists():
                 print(f"Loading {dataset.name} into {self.engine}", file=sys.stderr)
                 table_bytes = {
-                    name: engine.load(name, self.sources / f"{name}.parquet", index)
+                    name: engine.load(
+                        name, self.sources / f"{name}.parquet", index, dataset.order_by.get(name)
+                    )
                     for name, index in dataset.indexes.items()
                 }
                 sizes.write_text(json.dumps(table_bytes))

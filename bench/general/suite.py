@@ -22,6 +22,8 @@ class Dataset:
     """For each table, the field by which every engine may arrange it."""
     sized_table: str
     """The table whose size on disk is reported."""
+    order_by: Mapping[str, str] = field(default_factory=dict)
+    """For some indexed tables, the field that orders each key's records."""
 
 
 @dataclass(frozen=True)

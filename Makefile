@@ -17,13 +17,15 @@ lint: $(VENV)/.has-test
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
-test-all: test $(VENV)/.has-test-all $(VENV)/seaweedfs
-	PATH="$$PATH:$(abspath $(VENV))/seaweedfs/bin" $(BIN)/pytest -q -n 2 --dist loadfile -m slow
+test-all: test $(VENV)/.has-test-all $(VENV)/seaweedfs $(VENV)/postgres
+	PATH="$$PATH:$(abspath $(VENV))/seaweedfs/bin:$(abspath $(VENV))/postgres/bin" \
+		$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
-bench: $(VENV)/.has-bench
+bench: $(VENV)/.has-bench $(VENV)/postgres
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark --suites tpch --scale 10
 	$(BIN)/python -m bench.fixed_costs
+	PATH="$$PATH:$(abspath $(VENV))/postgres/bin" $(BIN)/python -m bench.connectors
 	$(BIN)/python -m bench.peers
 
 # One file that runs on this platform with this minor version of Python. Users' functions also
@@ -50,6 +52,11 @@ $(VENV)/.has-pex: | $(BIN)/python
 $(VENV)/seaweedfs: | $(BIN)/python
 	-command -v weed || ! command -v micromamba || \
 		micromamba create -q -y -p $(abspath $@) -c conda-forge seaweedfs
+
+# Likewise a PostgreSQL server. Debian keeps its own off the PATH.
+$(VENV)/postgres: | $(BIN)/python
+	-command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || ! command -v micromamba || \
+		micromamba create -q -y -p $(abspath $@) -c conda-forge postgresql
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"

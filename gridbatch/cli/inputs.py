@@ -1,4 +1,4 @@
-"""The files named on a command line, as a table."""
+"""The files, or the table of another system, named on a command line, as a table."""
 
 import contextlib
 import sys
@@ -13,8 +13,7 @@ from gridbatch.cli.field_names import match_field, match_fields
 from gridbatch.cli.read_flags import READ_FLAGS, ReadFlags
 from gridbatch.cli.terminal import counted, remark
 from gridbatch.columns.types.families import is_bytes, is_text
-from gridbatch.formats.opening import open_source
-from gridbatch.formats.paths.files import find_files
+from gridbatch.connectors.opening import find_input, open_input
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import MIB
 from gridbatch.sync import Grid, Table
@@ -34,9 +33,14 @@ class Input:
         types, date_formats = options.pop("types", ()), options.pop("date_format", ())
         if flags.names is not None:
             options["names"] = [name.strip() for name in flags.names.split(",")]
-        self._files = [file for path in paths for file in find_files(path, scratch_dir, None)]
-        self._source = open_source(
-            self._files, scratch_dir=scratch_dir, keep_rejects=self._rejects is not None, **options
+        self._found, sheet = find_input(paths, flags.format, scratch_dir)
+        options |= {"sheet": sheet} if sheet else {}
+        self._source = open_input(
+            self._found,
+            scratch_dir=scratch_dir,
+            job_dir=None,
+            keep_rejects=self._rejects is not None,
+            **options,
         )
         options["types"] = self._by_field(types, "--type", "TYPE")
         if len(date_formats) == 1 and "=" not in date_formats[0]:
@@ -54,7 +58,7 @@ class Input:
         names = self._source.fields or () if self._source.schema is None else ()
         kept = {f.name: f.type for f in beside or () if is_text(f.type) or is_bytes(f.type)}
         types = {name: kept[name] for name in names if name in kept} | self._options["types"]
-        return grid.read(self._files, rejects=self._rejects, **self._options | {"types": types})
+        return grid.read(self._found, rejects=self._rejects, **self._options | {"types": types})
 
     def report_rejects(self, grid: Grid) -> int:
         """After the job, tell the user if any rows were left out, and return their number."""

@@ -8,7 +8,10 @@ import typer
 
 from gridbatch.cli.command import flag_of
 
-FILES_HELP = "Files, folders, quoted globs or s3:// URLs; - is standard input."
+FILES_HELP = (
+    "Files, folders, quoted globs or s3:// URLs; - is standard input. Or a Delta table's folder,"
+    " iceberg:CATALOG.NAME, or a database's URI#TABLE or URI#QUERY."
+)
 
 
 def _text(metavar: str, help: str, *names: str) -> Any:
@@ -21,7 +24,11 @@ class ReadFlags:
 
     format: Annotated[
         str | None,
-        _text("NAME", "csv, tsv, jsonl, parquet or text. [default: by the ending]", "--format"),
+        _text(
+            "NAME",
+            "csv, tsv, jsonl, parquet, text, xlsx or delta. [default: by the ending]",
+            "--format",
+        ),
     ] = None
     compression: Annotated[
         str | None, _text("NAME", "gzip, zstd or bz2. [default: by the ending]")
@@ -73,6 +80,12 @@ class ReadFlags:
     date_format: Annotated[
         list[str] | None,
         _text("[FIELD=]FORMAT", "Such as %d/%m/%Y, for all fields or for one. Repeatable."),
+    ] = None
+    sheet: Annotated[
+        str | None, _text("NAME", "Of a spreadsheet. [default: the only one with cells]")
+    ] = None
+    version: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Of a Delta table. [default: the latest]")
     ] = None
     file_field: Annotated[
         str | None, _text("FIELD", "Add a field with the name of each record's file.")

@@ -8,7 +8,13 @@ from gridbatch.cli.command import AsJson, TableName, client_command
 from gridbatch.cli.connecting import Connection, records_made
 from gridbatch.cli.field_names import FIELDS, match_fields
 from gridbatch.cli.terminal import escaping_on_a_terminal, print_table
-from gridbatch.cli.write_flags import STANDARD_OUTPUT, WriteFlags, report_written
+from gridbatch.cli.write_flags import (
+    PATH_HELP,
+    STANDARD_OUTPUT,
+    ExportFlags,
+    WriteFlags,
+    report_written,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -79,10 +85,10 @@ def head(
 def export(
     *,
     table: TableName,
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A file, a new folder or s3:// URL.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help=PATH_HELP)],
     fields: Fields = None,
     version: Version = None,
-    writing: WriteFlags,
+    writing: ExportFlags,
     connection: Connection,
 ) -> None:
     """Write a table to a file or a folder, whole or not at all.
@@ -94,7 +100,9 @@ def export(
     Examples:
       gridbatch export scans scans.parquet
       gridbatch export scans for-excel.csv --bom --escape-formulas
-      gridbatch export scans s3://archive/scans
+      gridbatch export scans s3://archive/scans --partition-by day --on-workers
+      gridbatch export scans lake/scans --format delta --append
+      gridbatch export scans 'postgresql://ann@db/shop#scans' --replace
     """
     _write(table, version, fields, path, writing, connection)
 

@@ -7,13 +7,14 @@ of the client's I/O runs here, and the async and blocking interfaces both just w
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 import uvloop
 
-from gridbatch.model.errors import UsageError
+from gridbatch.model.errors import JobCancelledError, UsageError
 from gridbatch.model.warnings import Notices
 
 T = TypeVar("T")
@@ -104,12 +105,43 @@ class Background:
 
 async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Like `asyncio.to_thread`, but cancelling waits for the call, so clean-up cannot race it."""
-    call = asyncio.ensure_future(asyncio.to_thread(work, *args, **kwargs))
+    return await interruptibly(functools.partial(work, *args, **kwargs), lambda: None)
+
+
+async def interruptibly(work: Callable[[], T], interrupt: Callable[[], None]) -> T:
+    """`in_thread`, for a call that `interrupt` can cut short."""
+    call = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         return await asyncio.shield(call)
     except asyncio.CancelledError:
+        interrupt()
         await asyncio.gather(call, return_exceptions=True)
         raise
+
+
+async def consumed_in_thread(
+    items: AsyncGenerator[T, None],
+    consume: Callable[[Iterator[T]], None],
+    interrupt: Callable[[], None],
+) -> None:
+    """For a library that pulls its input. Once this is cancelled, its next pull raises."""
+    loop, is_cancelled = asyncio.get_running_loop(), False
+
+    def pulled() -> Iterator[T]:
+        while True:
+            item = asyncio.run_coroutine_threadsafe(_next(items), loop).result()
+            if is_cancelled:
+                raise JobCancelledError("The write was cancelled.")
+            if item is _END:
+                return
+            yield item
+
+    def stop() -> None:
+        nonlocal is_cancelled
+        is_cancelled = True
+        interrupt()
+
+    await interruptibly(lambda: consume(pulled()), stop)
 
 
 async def each_in_thread(items: Iterator[T]) -> AsyncIterator[T]:

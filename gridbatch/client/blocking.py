@@ -1,5 +1,6 @@
 """The classes of `gridbatch.sync`."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Self
 
@@ -25,6 +26,13 @@ class Table(TableActions, ShownTable, Blocking):
         """Run the job, and go through its records in order, in bounded memory."""
         for batch in self.batches():
             yield from to_records(batch)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Run the job, and stream its batches to a library that takes Arrow data."""
+        batches = self._background.block_each(table_actions.batches(self, with_empty=True))
+        first = next(batches)
+        reader = pa.RecordBatchReader.from_batches(first.schema, itertools.chain([first], batches))
+        return reader.__arrow_c_stream__(requested_schema)
 
 
 class Job(JobCore[Table], Blocking):

@@ -19,6 +19,9 @@ from gridbatch.client.saving import Modes
 from gridbatch.client.session import Session
 from gridbatch.client.writing import WriterCore
 from gridbatch.cluster.views import ClusterStatus
+from gridbatch.connectors.databases.reading import DatabaseInput
+from gridbatch.connectors.lakes.iceberg import IcebergInput
+from gridbatch.connectors.opening import input_named
 from gridbatch.formats.memory import spool_arrow, spool_records
 from gridbatch.model.errors import ConflictError, TableNotFoundError, UsageError
 from gridbatch.model.reports import JobReport
@@ -76,7 +79,15 @@ class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
         ):
             paths = list(paths)  # `Path.glob` can be gone through only once.
         options |= {"format": format, "types": types, "file_field": file_field}
-        return self._table(Files(paths, options, rejects))
+        return self._table(Files(input_named(paths) or paths, options, rejects))
+
+    def read_database(self, uri: str, query: str, params: Any = None) -> AnyTable:
+        """Read a query's rows from PostgreSQL or SQLite when a job runs."""
+        return self._table(Files(DatabaseInput(uri, query, params), {}))
+
+    def read_iceberg(self, table: Any, *, snapshot_id: int | None = None) -> AnyTable:
+        """Read a PyIceberg table, or the table of a metadata file, when a job runs."""
+        return self._table(Files(IcebergInput(table, snapshot_id), {}))
 
     def from_arrow(self, data: Any) -> AnyTable:
         """Copy anything with the Arrow stream interface: pyarrow, pandas, Polars or DuckDB."""

@@ -1,13 +1,15 @@
 """A job's inputs: pinning its tables and opening its files, as the steps that stand for them."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from pathlib import Path
 
 import pyarrow as pa
 
-from gridbatch.client.background import in_thread
+from gridbatch.client.background import interruptibly
 from gridbatch.client.pipes import paths_with_pipes_copied
 from gridbatch.client.session import Session
-from gridbatch.formats.opening import open_source
+from gridbatch.connectors.external import ExternalInput
+from gridbatch.connectors.opening import open_input
 from gridbatch.model.graph import Pin
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, TableVersion
 from gridbatch.model.units import MIB
@@ -39,8 +41,9 @@ _PinKey = tuple[str, bool]
 
 
 class Inputs:
-    def __init__(self, session: Session, lease_id: str) -> None:
-        self._session, self._lease_id = session, lease_id
+    def __init__(self, session: Session, lease_id: str, job_dir: Path | None) -> None:
+        """Without a `job_dir`, the plan is only looked at, and no database runs its query."""
+        self._session, self._lease_id, self._job_dir = session, lease_id, job_dir
         self._held: dict[int, PinnedTable] = {}
         self._keys: dict[Leaf, _PinKey] = {}
         self._pins: dict[_PinKey, Pin] = {}
@@ -120,8 +123,13 @@ class Inputs:
                 opened = self._opened(leaf, table_types.get(leaf), named, leaf in filling_chunks)
                 self._add_source(leaf, opened)
 
+        def interrupt() -> None:
+            for leaf in leaves:
+                if isinstance(leaf, Files) and isinstance(leaf.paths, ExternalInput):
+                    leaf.paths.interrupt()
+
         if leaves:
-            await in_thread(open_all)
+            await interruptibly(open_all, interrupt)
 
     def _opened(
         self,
@@ -136,9 +144,10 @@ class Inputs:
         if isinstance(leaf, Spooled):
             source = leaf.source
         else:
-            source = open_source(
+            source = open_input(
                 paths_with_pipes_copied(session, leaf),
                 scratch_dir=session.scratch_dir,
+                job_dir=self._job_dir,
                 table_types=table_types,
                 named_fields=named_fields,
                 keep_rejects=leaf.rejects_table is not None,

@@ -4,6 +4,7 @@ import threading
 import weakref
 
 from gridbatch.client.session import Session
+from gridbatch.connectors.external import ExternalInput
 from gridbatch.formats.opening import listed_paths
 from gridbatch.formats.paths.files import InputFile, find_files, is_pipe
 from gridbatch.formats.paths.locations import STANDARD_STREAM
@@ -14,7 +15,9 @@ _copies = weakref.WeakKeyDictionary()
 _copying = threading.Lock()
 
 
-def paths_with_pipes_copied(session: Session, node: Files) -> list[str | InputFile]:
+def paths_with_pipes_copied(session: Session, node: Files) -> ExternalInput | list[str | InputFile]:
+    if isinstance(node.paths, ExternalInput):
+        return node.paths
     return [
         _copy(session, node, path) if isinstance(path, str) and is_pipe(path) else path
         for path in listed_paths(node.paths)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -14,7 +15,7 @@ from gridbatch.model.graph import Pin, Replanning
 from gridbatch.model.tables import SaveMode, TableVersion, Target
 from gridbatch.model.warnings import GridBatchWarning, warn
 from gridbatch.plan.logical.node import Node, Observed
-from gridbatch.plan.logical.results import Count, Deliver
+from gridbatch.plan.logical.results import Count, Deliver, WriteFiles
 from gridbatch.plan.logical.unknown import has_unknown_schema
 from gridbatch.plan.replanning import Replanner
 from gridbatch.plan.rules import Rule
@@ -78,7 +79,7 @@ class Work:
 
     @property
     def has_result(self) -> bool:
-        return self.query is not None and self.end_query.make is Deliver
+        return self.query is not None and self.end_query.make in (Deliver, WriteFiles)
 
 
 @dataclass(frozen=True)
@@ -103,13 +104,16 @@ class Prepared:
         return Replanning(pins, pack(Replanner(recipe, pins, by_number, rules, *cluster)))
 
 
-async def prepare(session: Session, work: Work, lease_id: str) -> Prepared:
+async def prepare(
+    session: Session, work: Work, lease_id: str, job_dir: Path | None = None
+) -> Prepared:
     present = {save.name: await _check_name(session, save) for save in work.saves}
     changes = [
         Step(each.verb, (Changed(each.table), *filter(None, [each.records])))
         for each in work.changes
     ]
-    inputs = await _open_inputs(session, work, changes, present, lease_id)
+    inputs = Inputs(session, lease_id, job_dir)
+    await _open_inputs(inputs, work, changes, present)
     ends: list[Lazy] = [
         _saving(save.node, _keeping(save, _destination(save, present[save.name], inputs.tables)))
         for save in work.saves
@@ -173,14 +177,13 @@ def _destination(
 
 
 async def _open_inputs(
-    session: Session,
+    inputs: Inputs,
     work: Work,
     changes: Sequence[Step],
     present: Mapping[str | None, TableVersion | None],
-    lease_id: str,
-) -> Inputs:
+) -> None:
     roots = [*(save.node for save in work.saves), *changes, *filter(None, [work.query])]
-    steps, inputs = all_steps(roots), Inputs(session, lease_id)
+    steps = all_steps(roots)
     for step in steps:
         if isinstance(step, Stored | Past | Between | Changed):
             await inputs.pin(step)
@@ -191,7 +194,6 @@ async def _open_inputs(
     for change in work.changes:
         if change.records and change.keeps_absent_fields:
             _warn_of_uneven_files(change.records, inputs)
-    return inputs
 
 
 def _types_of_appended_files(

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import shutil
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -43,7 +45,7 @@ async def submit(
     """Return the job's graph, once it is durable."""
     lease = await session.dfs.open_lease(new_id())
     try:
-        prepared = await prepare(session, work, lease.id)
+        prepared = await prepare(session, work, lease.id, _job_dir(session, lease.id))
         await upload_inputs(session, prepared, RULES, lease.id, progress.show_steps)
         packed = partial(pack, by_reference=session.settings.debug)
         stages = plan_round(prepared.recipe(), RULES, session.local_slots).graph_stages(packed)
@@ -63,6 +65,7 @@ async def submit(
             only_reads=not (work.saves or prepared.inputs.rejects or work.query is None),
         )
     except BaseException:
+        _remove_job_dir(session, lease.id)
         await clean_up(lease.close())
         raise
     try:
@@ -94,6 +97,7 @@ async def running(session: Session, work: Work) -> AsyncIterator[Finished]:
     with contextlib.ExitStack() as packed:
         with ProgressDisplay(session.settings.shows_progress) as progress:
             graph = await submit(session, work, progress, is_detached=False)
+            packed.callback(_remove_job_dir, session, graph.id)
             if session.settings.debug:
                 for stage in graph.stages:
                     packed.callback(forget, stage.program)
@@ -159,6 +163,15 @@ async def clean_up(request: Awaitable[object]) -> None:
     """Make a request whose failure must not hide the error that led to it."""
     with contextlib.suppress(GridBatchError, TimeoutError):
         await asyncio.wait_for(request, _CLEAN_UP_SECONDS)
+
+
+def _job_dir(session: Session, job_id: str) -> Path:
+    """For what the client fetches for one job. That of a detached job goes with the session."""
+    return session.scratch_dir / f"job-{job_id}"
+
+
+def _remove_job_dir(session: Session, job_id: str) -> None:
+    shutil.rmtree(_job_dir(session, job_id), ignore_errors=True)
 
 
 def _print(text: str, is_stderr: bool) -> None:

@@ -2,19 +2,20 @@
 
 import contextlib
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import pyarrow as pa
 
-from gridbatch.client import saving
+from gridbatch.client import exporting, saving
 from gridbatch.client.action import action, action_giving_self
-from gridbatch.client.arguments import Duration
+from gridbatch.client.arguments import Duration, FieldNames
 from gridbatch.client.background import in_thread
 from gridbatch.client.builders import TableBuilders
-from gridbatch.client.modes import Mode
-from gridbatch.client.preparing import COUNT, DELIVER_CHUNKS, Save, Work
+from gridbatch.client.frames import as_pandas, frame_library
+from gridbatch.client.modes import Mode, Upsert
+from gridbatch.client.preparing import COUNT, Save, Work
 from gridbatch.client.reconciling_builders import ReconcilingBuilders
 from gridbatch.client.running import (
     describe_plan,
@@ -24,8 +25,9 @@ from gridbatch.client.running import (
     temporary_lease,
 )
 from gridbatch.client.window_builders import WindowBuilders
+from gridbatch.connectors.databases.writing import DatabaseOutput
+from gridbatch.connectors.lakes.iceberg_writing import IcebergOutput
 from gridbatch.execution.task import load_schema
-from gridbatch.formats.export.exporting import check_export, open_export
 from gridbatch.model.errors import UsageError
 from gridbatch.model.graph import LAST_STAGE
 from gridbatch.model.tables import TableVersion
@@ -67,11 +69,13 @@ class TableDescription:
         )
 
 
-async def batches(table: TableBuilders) -> AsyncGenerator[pa.RecordBatch, None]:
+async def batches(
+    table: TableBuilders, *, with_empty: bool = False
+) -> AsyncGenerator[pa.RecordBatch, None]:
     work = Work("batches", query=table._node)
     async with contextlib.aclosing(result_batches(table._session, work)) as result:
         async for _, batch in result:
-            if len(batch):
+            if len(batch) or with_empty:
                 yield batch
 
 
@@ -112,8 +116,19 @@ class TableActions(WindowBuilders, ReconcilingBuilders):
     @action
     async def collect(self) -> pa.Table:
         """Return all of the records, in order, as a `pyarrow.Table`."""
-        batches = await _all_batches(self, "collect")
-        return pa.Table.from_batches(filter(len, batches), batches[0].schema)
+        return await _collected(self, "collect")
+
+    @action
+    async def to_pandas(self) -> Any:
+        """Return all of the records as a pandas frame. Integers with nulls stay exact."""
+        pandas = frame_library("pandas")
+        return await in_thread(as_pandas, await _collected(self, "to_pandas"), pandas)
+
+    @action
+    async def to_polars(self) -> Any:
+        """Return all of the records as a Polars frame."""
+        polars = frame_library("polars")
+        return await in_thread(polars.DataFrame, await _collected(self, "to_polars"))
 
     @action_giving_self
     async def save(
@@ -146,26 +161,35 @@ class TableActions(WindowBuilders, ReconcilingBuilders):
 
     @action
     async def write(
-        self, /, path: str | os.PathLike[str], *, format: Any = None, **options: Any
+        self,
+        /,
+        path: str | os.PathLike[str],
+        *,
+        format: Any = None,
+        partition_by: FieldNames | None = None,
+        mode: str | Upsert = "create",
+        on_workers: bool = False,
+        **options: Any,
     ) -> None:
         """Export to one file if the path has a known ending, and otherwise to a new folder."""
-        await in_thread(check_export, path, format, **options)
-        work = Work(f"write {os.fspath(path)}", query=self._node, end_query=DELIVER_CHUNKS)
-        export, current_chunk = None, None
-        try:
-            async with contextlib.aclosing(result_batches(self._session, work)) as result:
-                async for chunk, batch in result:
-                    export = export or open_export(path, batch.schema, format=format, **options)
-                    if chunk != current_chunk:
-                        current_chunk = chunk
-                        await in_thread(export.start_chunk)
-                    await in_thread(export.write, batch)
-            assert export is not None
-            await in_thread(export.commit)
-        except BaseException:
-            if export is not None:
-                await in_thread(export.abort)
-            raise
+        options |= {"format": format, "partition_by": partition_by, "mode": mode}
+        await exporting.write(self, path, options | {"on_workers": on_workers})
+
+    @action
+    async def write_database(
+        self, uri: str, table: str | Sequence[str], *, mode: str | Upsert = "create"
+    ) -> None:
+        """Write to a table of PostgreSQL or SQLite, in one transaction."""
+        output = DatabaseOutput(uri, table, mode, exporting.upsert_key(mode))
+        await in_thread(output.check)
+        await exporting.write_external(self, output)
+
+    @action
+    async def write_iceberg(self, table: Any, *, mode: str = "append") -> None:
+        """Add to a PyIceberg table, or replace its records, in one commit."""
+        output = IcebergOutput(table, mode)
+        await in_thread(output.check)
+        await exporting.write_external(self, output)
 
     describe = action(describe)
 
@@ -173,6 +197,11 @@ class TableActions(WindowBuilders, ReconcilingBuilders):
     async def explain(self) -> str:
         """Return the job's stages as text, with the steps that move data and their reasons."""
         return await describe_plan(self._session, Work("explain", query=self._node))
+
+
+async def _collected(table: TableBuilders, description: str) -> pa.Table:
+    batches = await _all_batches(table, description)
+    return pa.Table.from_batches(filter(len, batches), batches[0].schema)
 
 
 async def _all_batches(table: TableBuilders, description: str) -> list[pa.RecordBatch]:

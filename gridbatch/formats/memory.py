@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from gridbatch.columns.blocks import decode_block, encode_block
 from gridbatch.columns.foreign import open_arrow_stream
 from gridbatch.columns.types.schemas import normalize_batch, normalize_schema, unify
 from gridbatch.formats.reader import conform_selected
-from gridbatch.formats.source import Source, Split
+from gridbatch.formats.source import Source, Split, TypedSource
 from gridbatch.model.errors import InputError, StorageError, UsageError
 from gridbatch.model.ids import new_id
 from gridbatch.model.units import MIB
@@ -42,14 +41,14 @@ def arrow_batches(data: Any, batch_bytes: int) -> Iterator[pa.RecordBatch]:
 def spool_arrow(data: Any, scratch_dir: Path) -> Source:
     batches = arrow_batches(data, _BLOCK_BYTES)
     schema = next(batches).schema
-    return _SpooledSource("from_arrow", rebatch(batches, _BLOCK_BYTES), schema, scratch_dir)
+    return SpooledSource("from_arrow", rebatch(batches, _BLOCK_BYTES), schema, scratch_dir)
 
 
 def spool_records(iterable: Iterable[Any], scratch_dir: Path) -> Source:
     if not isinstance(iterable, Iterable):
         raise UsageError(f"from_records takes an iterable of dicts, not {type(iterable).__name__}.")
     batches = batches_from_dicts(iterable, _BLOCK_BYTES)
-    return _SpooledSource("from_records", batches, pa.schema([]), scratch_dir)
+    return SpooledSource("from_records", batches, pa.schema([]), scratch_dir)
 
 
 @contextlib.contextmanager
@@ -60,21 +59,7 @@ def _naming_disk_errors(path: Path) -> Iterator[None]:
         raise StorageError(f"The scratch file {path} cannot be used: {error}") from error
 
 
-@dataclass(frozen=True)
-class _SpooledSplit:
-    batches: Iterator[pa.RecordBatch]
-
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        return self.batches
-
-    def evidence(self) -> bytes:
-        return b""
-
-    def rejects(self) -> Iterator[pa.RecordBatch]:
-        return iter(())
-
-
-class _SpooledSource(Source):
+class SpooledSource(TypedSource):
     schema: pa.Schema
 
     def __init__(
@@ -107,22 +92,11 @@ class _SpooledSource(Source):
             by_number.setdefault(offset // max(1, target_bytes), []).append((offset, size))
         return [tuple(blocks) for blocks in by_number.values()]
 
-    def read(self, split: Split, fields: Sequence[str] | None, batch_bytes: int) -> _SpooledSplit:
-        names = self.schema.names if fields is None else fields
-        schema = pa.schema([self.schema.field(name) for name in names])
-        return _SpooledSplit(self._batches(split, schema, batch_bytes))
-
-    def _batches(
+    def batches(
         self, split: Split, schema: pa.Schema, batch_bytes: int
     ) -> Iterator[pa.RecordBatch]:
         with _naming_disk_errors(self._path), pa.OSFile(str(self._path)) as file:
             for offset, size in split:
                 file.seek(offset)
                 batch = decode_block(file.read_buffer(size))
-                yield from cut(self.convert(batch, schema), batch_bytes)
-
-    def settle(self, evidence: Sequence[bytes]) -> pa.Schema:
-        return self.schema
-
-    def convert(self, raw_batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-        return conform_selected(raw_batch, schema)
+                yield from cut(conform_selected(batch, schema), batch_bytes)

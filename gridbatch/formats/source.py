@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
@@ -75,3 +76,39 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def convert(self, raw_batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         """Turn any rows of a raw batch into any fields of the settled schema."""
+
+
+class TypedSource(Source):
+    """One whose batches have their final types as they are read, and that has no bad rows."""
+
+    @abc.abstractmethod
+    def batches(
+        self, split: Split, schema: pa.Schema, batch_bytes: int
+    ) -> Iterator[pa.RecordBatch]:
+        """`schema` has the fields to read."""
+
+    def read(self, split: Split, fields: Sequence[str] | None, batch_bytes: int) -> SplitReader:
+        assert self.schema is not None
+        names = self.schema.names if fields is None else fields
+        schema = pa.schema([self.schema.field(name) for name in names])
+        return _TypedSplit(self.batches(split, schema, batch_bytes))
+
+    def settle(self, evidence: Sequence[bytes]) -> pa.Schema:
+        return self.schema
+
+    def convert(self, raw_batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        return raw_batch.select(schema.names)
+
+
+@dataclass(frozen=True)
+class _TypedSplit:
+    batches: Iterator[pa.RecordBatch]
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return self.batches
+
+    def evidence(self) -> bytes:
+        return b""
+
+    def rejects(self) -> Iterator[pa.RecordBatch]:
+        return iter(())

@@ -13,6 +13,7 @@ from gridbatch.formats.memory import arrow_batches
 from gridbatch.formats.reader import Piece, Reader, Reading, ReadSettings
 from gridbatch.formats.typed_input import naming, with_declared_types
 from gridbatch.model.errors import InputError, SchemaError
+from gridbatch.udf.record_classes import is_class_record
 from gridbatch.udf.results.building import batches_from_dicts
 
 
@@ -47,10 +48,10 @@ class UserReader(Reader):
     def _batches(self, file: _NamedFile, batch_bytes: int) -> Iterator[pa.RecordBatch]:
         try:
             given = self._reader.read(file)
-            is_whole = hasattr(given, "__arrow_c_stream__") or isinstance(given, Mapping)
+            is_whole = hasattr(given, "__arrow_c_stream__") or _is_record(given)
             items = [given] if is_whole else given
-            for are_dicts, run in itertools.groupby(items, lambda item: isinstance(item, Mapping)):
-                if are_dicts:
+            for are_records, run in itertools.groupby(items, _is_record):
+                if are_records:
                     yield from batches_from_dicts(run, batch_bytes)
                 else:
                     for data in run:
@@ -67,6 +68,10 @@ class UserReader(Reader):
         if self.schema is not None:
             return self.schema
         return normalize_schema(unify(map(_schema_in, evidence)))
+
+
+def _is_record(item: object) -> bool:
+    return isinstance(item, Mapping) or is_class_record(item)
 
 
 def _schema_in(evidence: Mapping[str, Any]) -> pa.Schema:

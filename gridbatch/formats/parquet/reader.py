@@ -31,7 +31,7 @@ _PROBED_ROWS = 1024
 
 
 @contextlib.contextmanager
-def _opened(
+def open_parquet(
     file: InputFile, int96_unit: str = "us", codable: Collection[str] = (), group: int = 0
 ) -> Iterator[pq.ParquetFile]:
     """In nanoseconds, the year 9999 that warehouses use for "no end" would wrap round.
@@ -85,7 +85,7 @@ class ParquetReader(Reader):
     def inspect(self, files: Sequence[InputFile]) -> list[Piece]:
         pieces, schemas = [], []
         for file in files:
-            with reading_file(file.name), naming(file), _opened(file) as parquet:
+            with reading_file(file.name), naming(file), open_parquet(file) as parquet:
                 schemas.append(self._own_schema(parquet))
                 sizes = _row_group_sizes(parquet.metadata)
             pieces.append(Piece(file, sum(sizes), end=len(sizes), layout=sizes))
@@ -120,7 +120,7 @@ class ParquetReader(Reader):
         cheaper = {f.name: cheaper_type(f.type) for f in wanted if f.name in reading.encoded}
         codable = {name: kind for name, kind in cheaper.items() if pa.types.is_dictionary(kind)}
         with naming(piece.file), contextlib.ExitStack() as files:
-            opened = functools.partial(_opened, piece.file, codable=codable, group=piece.start)
+            opened = functools.partial(open_parquet, piece.file, codable=codable, group=piece.start)
             parquet = _open_for_exact_times(opened, groups, wanted, files)
             if reading.condition is not None:
                 groups = possible_groups(parquet, groups, reading.condition, self.schema)
@@ -182,7 +182,7 @@ def _unify_by_values(files: Sequence[InputFile], schemas: Sequence[pa.Schema]) -
 
 
 def _has_values(file: InputFile, name: str) -> bool:
-    with reading_file(file.name), _opened(file) as parquet:
+    with reading_file(file.name), open_parquet(file) as parquet:
         if name in _range_indexes(parquet):
             return True
         batches = parquet.iter_batches(_PROBED_ROWS, columns=[name], use_threads=False)

@@ -1,6 +1,6 @@
 """The row groups of a user's file that its own statistics cannot rule out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -18,14 +18,24 @@ _TIME_BITS = {"INT32": 32, "INT64": 64}
 
 
 def possible_groups(
-    parquet: pq.ParquetFile, groups: Iterable[int], condition: Bound, schema: pa.Schema
+    parquet: pq.ParquetFile,
+    groups: Iterable[int],
+    condition: Bound,
+    schema: pa.Schema,
+    stored_names: Mapping[str, str] | None = None,
 ) -> list[int]:
-    """`schema` has the types that the file's fields are given once they are read."""
+    """`schema` has the types that the file's fields are given once they are read.
+
+    `stored_names` has the name in the file of each field that is there, if they may differ.
+    """
     test, stored_schema = RangeTest(condition), parquet.schema_arrow
     leaves = {path[0]: n for n, path in enumerate(parquet.reader.column_paths) if len(path) == 1}
+    if stored_names is None:
+        stored_names = {name: name for name in leaves}
+    leaves = {name: leaves[stored] for name, stored in stored_names.items() if stored in leaves}
     usable = {}
     for name in condition.fields.intersection(leaves, schema.names):
-        stored = stored_schema.field(name).type
+        stored = stored_schema.field(stored_names[name]).type
         stored = stored.value_type if pa.types.is_dictionary(stored) else stored
         if _keeps_values(stored, schema.field(name).type):
             usable[name] = stored

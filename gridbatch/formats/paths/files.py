@@ -27,7 +27,7 @@ from gridbatch.formats.paths.table_folders import refuse_part_of_table
 from gridbatch.model.errors import InputError, did_you_mean
 from gridbatch.model.ids import new_id
 
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TYPICAL_COMPRESSION_RATIO = 5
 _ZIP = "zip"
 _INSIDE_ZIP = re.compile(r"(.*\.zip)/(.+)", re.IGNORECASE)
@@ -202,7 +202,7 @@ def _folder_values(relative_path: str) -> tuple[tuple[str, str | None], ...]:
 
     pairs = (folder.partition("=") for folder in printable(relative_path).split("/")[:-1])
     return tuple(
-        (text(key), None if value in ("", _HIVE_NULL) else text(value))
+        (text(key), None if value in ("", HIVE_NULL) else text(value))
         for key, equals, value in pairs
         if key and equals
     )

@@ -31,7 +31,8 @@ class Location:
         if url is None:
             return cls(os.path.join(os.getcwd(), os.path.expanduser(text)).rstrip("/") or "/")
         if url[1].lower() != "s3":
-            raise UsageError(f"{text}: only plain paths and s3:// URLs can be used.")
+            # The rest of such a URL may hold a password.
+            raise UsageError(f"{url[1]}://...: only plain paths and s3:// URLs can be used here.")
         return cls(url[2].rstrip("/"), S3Server.from_environment())
 
     def __str__(self) -> str:

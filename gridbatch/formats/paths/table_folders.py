@@ -8,6 +8,15 @@ from gridbatch.formats.paths.locations import Location
 from gridbatch.model.errors import InputError
 
 _FORMAT_BY_LOG = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_ADVICE = {
+    "Delta": "Give that folder alone to read(), with no format or with format='delta'.",
+    "Iceberg": "Give the table, or its current *.metadata.json file, to read_iceberg().",
+    "Hudi": "Read it with a library for Hudi, and give the result to from_arrow().",
+}
+
+
+class TableFolderError(InputError):
+    delta_table: Location | None = None
 
 
 def table_format(location: Location, children: Sequence[Entry]) -> str | None:
@@ -23,11 +32,12 @@ def table_format(location: Location, children: Sequence[Entry]) -> str | None:
 
 def refuse_table(location: Location, children: Sequence[Entry]) -> None:
     if name := table_format(location, children):
-        raise InputError(
+        error = TableFolderError(
             f"{location} is a table in the {name} format. Read as plain files, it would also give"
-            f" records that were deleted or replaced. Read it with a library for {name}, and give"
-            " the result to from_arrow()."
+            f" records that were deleted or replaced. {_ADVICE[name]}"
         )
+        error.delta_table = location if name == "Delta" else None
+        raise error
 
 
 def refuse_part_of_table(location: Location) -> None:

@@ -52,6 +52,20 @@ class S3Server:
         except BotoCoreError as error:
             raise OSError(str(error)) from error
 
+    def credentials(self) -> Any:
+        """This machine's keys, or None, for a library that would search for them in its own way."""
+        import botocore.session
+
+        found = botocore.session.Session().get_credentials()
+        return found and found.get_frozen_credentials()
+
+    def region_of(self, path: str) -> str:
+        """Likewise, for a library that does not follow S3 to a bucket's own region."""
+        bucket, _, prefix = path.partition("/")
+        answer = self.request("list_objects_v2", bucket, Prefix=f"{prefix}/", MaxKeys=1)
+        headers = answer["ResponseMetadata"]["HTTPHeaders"]
+        return headers.get("x-amz-bucket-region") or self.region or "us-east-1"
+
 
 @functools.cache
 def _client(server: S3Server) -> Any:

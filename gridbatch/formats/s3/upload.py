@@ -2,12 +2,12 @@
 
 import base64
 import contextlib
-import functools
 import hashlib
 import io
 import tempfile
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from gridbatch.formats.s3.server import S3Server
 from gridbatch.model.ids import new_id
@@ -28,12 +28,47 @@ def _new_part() -> IO[bytes]:
     return tempfile.SpooledTemporaryFile(_FIRST_PART_BYTES, prefix="gridbatch-")
 
 
+class SentUpload(NamedTuple):
+    """All of its parts are in S3, where anyone who has this can complete it. It is plain data."""
+
+    path: str
+    id: str
+    etags: Sequence[str] = ()
+    stamp: str = ""
+
+    def complete(self, server: S3Server) -> None:
+        parts = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(self.etags, 1)]
+        with _unless_it_appeared(server, self.path, self.stamp):
+            server.request(
+                "complete_multipart_upload",
+                self.path,
+                UploadId=self.id,
+                MultipartUpload={"Parts": parts},
+            )
+
+    def abort(self, server: S3Server) -> None:
+        server.request("abort_multipart_upload", self.path, UploadId=self.id)
+
+
+@contextlib.contextmanager
+def _unless_it_appeared(server: S3Server, path: str, stamp: str) -> Iterator[None]:
+    """Perhaps only the answer was lost. The retries then found the upload gone."""
+    try:
+        yield
+    except OSError:
+        with contextlib.suppress(OSError):
+            if stamp in server.request("head_object", path)["Metadata"].values():
+                return
+        raise
+
+
 class Upload(io.BufferedIOBase):
-    """End it with `commit` or `abort`. Closing it does neither."""
+    """End it with `commit`, `hand_over` or `abort`. Closing it does none of those."""
 
     def __init__(self, server: S3Server, path: str) -> None:
         self._server, self._path = server, path
-        self._stamp = {"gridbatch-upload": new_id()}
+        self._stamp = new_id()
+        self._metadata = {"gridbatch-upload": self._stamp}
         self._part = _new_part()
         self._senders = ThreadPoolExecutor(_PARTS_IN_FLIGHT, "s3-upload")
         self._begun: Future[dict[str, Any]] | None = None
@@ -53,40 +88,37 @@ class Upload(io.BufferedIOBase):
 
     def commit(self) -> None:
         if self._begun is None:
-            finish = functools.partial(self._send, "put_object", self._part, Metadata=self._stamp)
+            with _unless_it_appeared(self._server, self._path, self._stamp):
+                self._send("put_object", self._part, Metadata=self._metadata)
         else:
-            self._send_part()
-            parts = [
-                {"PartNumber": number, "ETag": sent.result()["ETag"]}
-                for number, sent in enumerate(self._sent, 1)
-            ]
-            finish = functools.partial(
-                self._of_upload, "complete_multipart_upload", MultipartUpload={"Parts": parts}
-            )
-        try:
-            finish()
-        except OSError:
-            # Perhaps only the answer was lost. The retries then found the upload gone.
-            if not self._has_appeared():
-                raise
-        self._begun = None
-        self._senders.shutdown()
+            self._send_rest().complete(self._server)
+        self._end()
+
+    def hand_over(self) -> SentUpload:
+        """Send all of it, but let nothing show yet."""
+        sent = self._send_rest()
+        self._end()
+        return sent
 
     def abort(self) -> None:
         self._senders.shutdown(cancel_futures=True)
         self._part.close()
         if self._begun is not None and not self._begun.cancelled():
-            self._of_upload("abort_multipart_upload")
+            SentUpload(self._path, self._begun.result()["UploadId"]).abort(self._server)
 
-    def _has_appeared(self) -> bool:
-        with contextlib.suppress(OSError):
-            stamp = self._server.request("head_object", self._path)["Metadata"]
-            return any(value in self._stamp.values() for value in stamp.values())
-        return False
+    def _send_rest(self) -> SentUpload:
+        self._send_part()
+        etags = [sent.result()["ETag"] for sent in self._sent]
+        assert self._begun is not None
+        return SentUpload(self._path, self._begun.result()["UploadId"], etags, self._stamp)
+
+    def _end(self) -> None:
+        self._begun = None
+        self._senders.shutdown()
 
     def _send_part(self) -> None:
         self._begun = self._begun or self._senders.submit(
-            self._server.request, "create_multipart_upload", self._path, Metadata=self._stamp
+            self._server.request, "create_multipart_upload", self._path, Metadata=self._metadata
         )
         begun, part, self._part = self._begun, self._part, _new_part()
         number = len(self._sent) + 1
@@ -110,8 +142,3 @@ class Upload(io.BufferedIOBase):
             return self._server.request(
                 operation, self._path, Body=part, ContentMD5=checksum, **arguments
             )
-
-    def _of_upload(self, operation: str, **arguments: Any) -> dict[str, Any]:
-        assert self._begun is not None
-        upload_id = self._begun.result()["UploadId"]
-        return self._server.request(operation, self._path, UploadId=upload_id, **arguments)

@@ -1,7 +1,11 @@
-"""Where plans end: in a count, at the client, or in a stored table."""
+"""Where plans end: in a count, at the client, in files, or in a stored table."""
+
+from collections.abc import Callable
 
 import pyarrow as pa
 
+from gridbatch.formats.export.destinations import Attempt
+from gridbatch.formats.export.exporting import ExportPlan
 from gridbatch.model.tables import Target
 from gridbatch.plan.logical.node import FieldSet, Node, Observed, Unary, frozen
 
@@ -29,6 +33,17 @@ class Deliver(End):
 
     def observes(self) -> Observed:
         return self.shown
+
+
+@frozen
+class WriteFiles(End):
+    """Each task writes its chunk's files of an export, and the client gets their receipts."""
+
+    plan: ExportPlan
+    new_attempt: Callable[[], Attempt]
+
+    def observes(self) -> Observed:
+        return Observed.LAYOUT
 
 
 @frozen

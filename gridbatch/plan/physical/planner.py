@@ -57,7 +57,13 @@ from gridbatch.plan.physical.records import (
     plan_project,
 )
 from gridbatch.plan.physical.repeats import plan_distinct, plan_duplicates
-from gridbatch.plan.physical.results import plan_count, plan_deliver, plan_known_count, plan_save
+from gridbatch.plan.physical.results import (
+    plan_count,
+    plan_deliver,
+    plan_known_count,
+    plan_save,
+    plan_write_files,
+)
 from gridbatch.plan.physical.sequences import plan_neighbor, plan_recurse
 from gridbatch.plan.physical.sources import plan_read, plan_scan, plan_staged
 from gridbatch.plan.physical.union import plan_union
@@ -110,6 +116,7 @@ PLANNERS: dict[type[Node], Callable[..., Any]] = {
     results.KnownCount: plan_known_count,
     results.Deliver: plan_deliver,
     results.Save: plan_save,
+    results.WriteFiles: plan_write_files,
 }
 """Each takes a node and its inputs' flows. It gives a flow or, for an end, a draft."""
 

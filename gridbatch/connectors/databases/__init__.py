@@ -1,0 +1,1 @@
+"""PostgreSQL and SQLite, through ADBC. Only the client connects to them."""

@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables: their libraries read the log, and our tasks read the files."""

@@ -12,6 +12,7 @@ RUNNABLE_PAGES = [
     "README.md",
     "docs/api.md",
     "docs/changes.md",
+    "docs/connectors.md",
     "docs/expressions.md",
     "docs/from-spark-and-dask.md",
     "docs/functions.md",

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from gridbatch.formats.export.exporting import check_export, open_export
+from gridbatch.client.exporting import checked_target
+from gridbatch.formats.export.exporting import open_export
 from gridbatch.model.errors import ExportError, UsageError
 from tests.formats.reading import read, saved, write
 from tests.formats.samples import EVERY_TYPE, Pairs
@@ -160,4 +161,4 @@ def test_a_replaced_file_keeps_its_mode_and_its_links(tmp_path):
 )
 def test_a_wrong_export_is_refused_before_any_work(tmp_path, name, options, error, message):
     with pytest.raises(error, match=message):
-        check_export(tmp_path / name, **options)
+        checked_target(tmp_path / name, **options)

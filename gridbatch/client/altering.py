@@ -141,7 +141,7 @@ def _fits_nanoseconds(
         or getattr(old, "tz", 0) != getattr(new, "tz", 0)
     ):
         return False
-    known = field_ranges(table).get(name or "")
+    known = field_ranges(table, [name or ""]).get(name or "")
     if known is None or not known.has_values:
         return known is not None or not table.num_records
     return bool(max(abs(known.low), abs(known.high)) <= _MAX_TICKS)

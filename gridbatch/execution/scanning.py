@@ -44,7 +44,7 @@ def read_chunk(
     test = None
     if condition is not None or hints:
         test = RangeTest(condition or all_of([]), hints)
-        files = [file for file in files if test.may_hold(segment_ranges(file))]
+        files = [file for file in files if test.may_hold(segment_ranges(file, test.fields))]
         if fields == frozenset() and test.fields:  # One that is read anyway will do to count by.
             fields = frozenset(kept_fields(subschema(schema, test.fields), fields))
     names = kept_fields(schema, fields)
@@ -82,7 +82,7 @@ def _batch_bytes(task: Task, num_fields: int, *, is_compact: bool) -> int:
 
 def _follow_each_other(files: Sequence[SegmentFile], first_key: str) -> bool:
     """Whether sorted segments are already in order end to end, as where keys grow with time."""
-    ranges = (segment_ranges(file).get(first_key) for file in files)
+    ranges = (segment_ranges(file, [first_key]).get(first_key) for file in files)
     return len(files) < 2 or all(
         earlier is not None
         and later is not None

@@ -21,6 +21,7 @@ from gridbatch.plan.logical.records import Filter, Project
 from gridbatch.plan.logical.sources import Read, Scan, Staged
 from gridbatch.plan.logical.traversal import derived
 from gridbatch.plan.logical.windows import Top
+from gridbatch.storage.segments.statistics import field_ranges
 
 _UNKNOWN_RECORDS = 1e9
 _VARIABLE_WIDTH_BYTES = 24
@@ -92,9 +93,10 @@ def _estimate(node: Node, *inputs: Estimate) -> Estimate:
 
 
 def _of_table(node: Scan) -> Estimate:
-    records, ranges = node.table.version.num_records, node.table.ranges
+    used = frozenset(node.names).union(*(each.fields for each in node.conditions))
+    records, ranges = node.table.version.num_records, field_ranges(node.table.version, used)
     values = {}
-    for name in frozenset(node.names).union(*(each.fields for each in node.conditions)):
+    for name in used:
         kind, known = node.types.get(name) or node.table.schema.field(name).type, ranges.get(name)
         values[name] = float(records)
         if pa.types.is_boolean(kind):

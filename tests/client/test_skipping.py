@@ -94,3 +94,10 @@ def test_a_filter_of_users_files_gives_the_records_of_the_folders_that_match(
         embedded_grid.from_records(rows).write(folder / "part.parquet")
     recent = embedded_grid.read(tmp_path).filter((field("year") == 2024) & (field("kind") == "a"))
     assert ids(recent) == list(range(2024, 2124, 2))
+
+
+def test_the_last_day_of_the_calendar_is_planned_for_as_any_other(embedded_grid):
+    rows = [{"day": day, "n": 1} for day in [START, datetime.date.max] * 3]
+    days = embedded_grid.from_records(rows).cache()
+    late = days.filter(field("day") > START).aggregate({"total": ("n", "sum")}, by="day")
+    assert late.join(days, on="day").count() == 3

@@ -189,7 +189,7 @@ def test_a_segment_without_statistics_is_read(tmp_path):
     file = write(tmp_path, [numbered(0, 10)])
     bare, schema = SegmentFile(file.path, file.num_records, file.num_bytes), numbered(0, 1).schema
     assert values_of(scan([bare], schema, ["id"], field("id") > 8), "id") == [9]
-    assert field_ranges(table_of([[file], [bare]], schema)) == {}
+    assert field_ranges(table_of([[file], [bare]], schema), ["id"]) == {}
 
 
 def test_a_limit_stops_the_scan(tmp_path, reads):
@@ -275,7 +275,7 @@ def test_the_catalog_rules_out_chunks_by_hash_and_segments_by_range(tmp_path):
     ]
     assert opened(field("id") == 20, has_copies=True) == [each[0].path for each in files]
     assert opened(field("id") < 0) == opened(field("id").isin([0.5])) == []
-    assert field_ranges(table_of(files, batch.schema))["half"] == (0, 199, 0, 400, None)
+    assert field_ranges(table_of(files, batch.schema), ["half"])["half"] == (0, 199, 0, 400, None)
 
 
 def test_a_wide_tables_statistics_stay_small_and_its_other_fields_still_skip(tmp_path, reads):

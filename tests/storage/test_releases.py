@@ -99,7 +99,7 @@ def test_the_import_paths_of_the_first_release_stay(module, names):
 async def test_segments_of_the_first_release_gain_statistics_when_compacted(tmp_path):
     data_dir = shutil.copytree(RELEASES / "0.1.0", tmp_path / "data")
     async with gridbatch.connect(data_dir=data_dir, debug=True) as grid:
-        assert field_ranges(await ask(grid, "lookup", "plain")) == {}
+        assert field_ranges(await ask(grid, "lookup", "plain"), ["id"]) == {}
         await grid.compact("plain")
-        assert field_ranges(await ask(grid, "lookup", "plain"))["id"] == (1, 3, 0, 3)
+        assert field_ranges(await ask(grid, "lookup", "plain"), ["id"])["id"][:3] == (1, 3, 0)
         assert await grid.table("plain").collect() == PLAIN

@@ -16,6 +16,9 @@ from gridbatch.storage.dfs import Dfs
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 2.0
+_BUSY_CHECK_SECONDS = 0.25
+"""While segments keep piling up. Each one that waits slows every reader of its table."""
+_BUSY_FOR_SECONDS = 10.0
 _PAUSE_AFTER_FAILURE_SECONDS = 300.0
 
 
@@ -28,6 +31,7 @@ class Compactor:
         self._turns = turns
         self._runs: dict[str, JobRun] = {}
         self._paused_until: dict[str, float] = {}
+        self._busy_until = 0.0
         self._starting = asyncio.Lock()
         self._looking = asyncio.Lock()
 
@@ -44,7 +48,8 @@ class Compactor:
 
     async def run_for_ever(self) -> None:
         while True:
-            await asyncio.sleep(CHECK_SECONDS)
+            is_busy = time.monotonic() < self._busy_until
+            await asyncio.sleep(_BUSY_CHECK_SECONDS if is_busy else CHECK_SECONDS)
             await self._compact_due(appends_are_over=False)
 
     async def finish(self) -> None:
@@ -66,6 +71,7 @@ class Compactor:
             run = None if self._running(name) else await self._start(name, is_background=True)
         if run is not None:
             await run.until(lambda: run.outcome)
+            self._busy_until = time.monotonic() + _BUSY_FOR_SECONDS
         if run is None or run.report().state is not JobState.FAILED:
             del self._paused_until[name]
 

@@ -13,7 +13,6 @@ from gridbatch.formats.source import Source, Split
 from gridbatch.model.tables import TableVersion
 from gridbatch.plan.arrangement import Names, listed
 from gridbatch.plan.logical.node import FieldSet, Node, frozen, only
-from gridbatch.storage.segments.statistics import field_ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +27,6 @@ class PinnedTable:
     @cached_property
     def schema(self) -> pa.Schema:
         return load_schema(self.version.schema)
-
-    @cached_property
-    def ranges(self) -> dict[str, Any]:
-        return field_ranges(self.version)
 
     @property
     def description(self) -> str:

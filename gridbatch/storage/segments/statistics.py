@@ -1,7 +1,7 @@
 """The ranges of a segment's fields that the catalog keeps, and what a planner learns from them."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -33,7 +33,11 @@ def pack(value: object) -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
-    return msgpack.unpackb(packed, ext_hook=lambda _, digits: Decimal(digits.decode()))
+    return msgpack.unpackb(packed, ext_hook=_number)
+
+
+def _number(code: int, digits: bytes) -> int | Decimal:
+    return int(digits) if digits.removeprefix(b"-").isdigit() else Decimal(digits.decode())
 
 
 def pack_statistics(ranges: Mapping[str, ValueRange], sorted_by: Collection[str]) -> bytes:
@@ -50,21 +54,22 @@ def pack_statistics(ranges: Mapping[str, ValueRange], sorted_by: Collection[str]
     return pack(kept)
 
 
-def segment_ranges(segment: Segment | SegmentFile) -> dict[str, ValueRange]:
+def segment_ranges(segment: Segment | SegmentFile, names: Iterable[str]) -> dict[str, ValueRange]:
     known = unpack(segment.statistics) if segment.statistics else {}
     stored = segment if isinstance(segment, Segment) else segment.stored
     if stored and stored.origin:
         sources = {name: name for name in known} | dict(stored.origin.renamed)
         known = {name: known[source] for name, source in sources.items() if source in known}
+    entries = ((name, known[name]) for name in names if name in known)
     return {
         name: ValueRange(low, high, num_nulls, segment.num_records, *guess)
-        for name, (low, high, num_nulls, *guess) in known.items()
+        for name, (low, high, num_nulls, *guess) in entries
     }
 
 
-def field_ranges(table: TableVersion) -> dict[str, ValueRange]:
-    """The ranges of the fields for which every segment has one."""
-    segments = [segment_ranges(s) for chunk in table.chunks for s in chunk.segments]
+def field_ranges(table: TableVersion, names: Collection[str]) -> dict[str, ValueRange]:
+    """The ranges of those of the fields for which every segment has one."""
+    segments = [segment_ranges(s, names) for chunk in table.chunks for s in chunk.segments]
     return {
         name: combined([ranges[name] for ranges in segments])
         for name in (segments[0] if segments else ())
@@ -76,7 +81,9 @@ def matching_segments(table: TableVersion, condition: Bound) -> list[tuple[Segme
     """For each chunk, the segments that may hold a record for which `condition` is true."""
     test, chunks = RangeTest(condition), _chunks_by_hash(table, condition)
     return [
-        tuple(s for s in chunk.segments if number in chunks and test.may_hold(segment_ranges(s)))
+        tuple(s for s in chunk.segments if test.may_hold(segment_ranges(s, test.fields)))
+        if number in chunks
+        else ()
         for number, chunk in enumerate(table.chunks)
     ]
 

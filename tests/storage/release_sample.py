@@ -40,7 +40,7 @@ def write(folder):
         grid.from_arrow(PLAIN).distribute("id", chunks=4, partition=abs).save("own")
         grid.from_arrow(PLAIN).save("dropped")
         grid.drop("dropped")
-    for lock in Path(folder).glob("*/lock"):
+    for lock in (*Path(folder).glob("*/lock"), *Path(folder).glob("*.holder")):
         lock.unlink()
 
 

@@ -63,6 +63,7 @@ class SimulatedCluster:
             self.state.leases.renew(lease, self.now)
         self.state.tick(self.now)
         self.change(self.state.leases.close_expired(self.now) + self.state.unsaved_layout())
+        self.change(self.state.expire_versions(self.clock_us))
         self.change(self.state.sweep())
 
     def deliver_orders(self, node):
@@ -105,10 +106,12 @@ class SimulatedCluster:
             else:
                 return Segment(segment, num_records, num_bytes, stored) if stored else None
 
-    def commit(self, write):
-        chunks = tuple(Chunk(tuple(segments)) for segments in write.chunks)
-        change = TableChange(write.target, b"", chunks, write.replaces)
-        request = Commit(f"commit of {write.lease}", write.lease, (change,))
+    def commit(self, *writes):
+        changes = tuple(
+            TableChange(w.target, b"", tuple(Chunk(tuple(files)) for files in w.chunks), w.replaces)
+            for w in writes
+        )
+        request = Commit(f"commit of {writes[0].lease}", writes[0].lease, changes)
         self.change(self.state.commit(request, self.clock_us))
         self.state.committed(request, self.now)
 

@@ -14,6 +14,7 @@ from gridbatch.model.tables import PLAIN_CHUNK_BYTES, Layout, SaveMode, Target
 from gridbatch.storage import messages
 from gridbatch.storage.errors import LeaseExpiredError
 from gridbatch.storage.namenode import views
+from gridbatch.storage.namenode.catalog import count_records
 from tests.storage.simulated_cluster import LEASE_SECONDS, SimulatedCluster, Write
 from tests.storage.support import segments_of
 
@@ -30,6 +31,8 @@ LAYOUTS = {
 
 
 class Simulation(SimulatedCluster):
+    MODULE = "tests.storage.simulation"
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         super().__init__(default_replicas=self.random.choice([1, 2, 3, 3]))
@@ -43,8 +46,8 @@ class Simulation(SimulatedCluster):
             self.join()
         self.run(2)
 
-    def play(self):
-        weights = {
+    def weights(self):
+        return {
             self.work: 40,
             self.wait: 10,
             self.calm: 4,
@@ -65,6 +68,9 @@ class Simulation(SimulatedCluster):
             self.drain_or_cancel: 1,
             self.restart_namenode: 1,
         }
+
+    def play(self):
+        weights = self.weights()
         for event in self.random.choices(list(weights), list(weights.values()), k=EVENTS):
             event()
             self.check_invariants()
@@ -219,11 +225,8 @@ class Simulation(SimulatedCluster):
 
     def check_invariants(self):
         catalog = self.state.catalog
-        stored = {
-            name: [row for chunk in catalog.chunks(table) for row in chunk]
-            for name, table in catalog.listed.items()
-        }
-        assert {n: sum(r.num_records for r in rows) for n, rows in stored.items()} == self.records
+        stored = {name: catalog.files(table) for name, table in catalog.listed.items()}
+        assert {name: count_records(rows) for name, rows in stored.items()} == self.records
         needed = {row.id for rows in stored.values() for row in rows}.union(*self.pinned.values())
         assert needed <= catalog.segments.keys(), "the catalog forgot a segment that is in use"
         needed |= {each.id for write in self.writes for chunk in write.chunks for each in chunk}
@@ -258,7 +261,7 @@ class Simulation(SimulatedCluster):
         places, in_use = defaultdict(set), set()
         for table in map(self.table, self.records):
             for number, chunk in enumerate(table.chunks):
-                for segment in chunk.segments:
+                for segment in chunk.files:
                     holders = self.holders(segment.id)
                     assert len(holders) == min(table.replicas, len(members)), (segment, holders)
                     assert holders == set(segment.nodes) and holders <= members.keys()
@@ -277,23 +280,24 @@ class Simulation(SimulatedCluster):
             assert not health.lost_chunks + health.under_replicated_chunks + health.moving_chunks
 
 
-def simulate(seed):
+def simulate(seed, kind=Simulation):
     """Return how often each notable thing happened."""
-    simulation = Simulation(seed)
+    simulation = kind(seed)
     try:
         simulation.play()
     except Exception as error:
-        error.add_note(f"Repeat it: python -m tests.storage.simulation --first {seed} --seeds 1")
+        error.add_note(f"Repeat it: python -m {kind.MODULE} --first {seed} --seeds 1")
         raise
     return simulation.seen
 
 
-def main():
+def main(kind=Simulation):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--first", type=int, default=0)
     options = parser.parse_args()
-    seen = sum(map(simulate, range(options.first, options.first + options.seeds)), Counter())
+    seeds = range(options.first, options.first + options.seeds)
+    seen = sum((simulate(seed, kind) for seed in seeds), Counter())
     counts = ", ".join(f"{count:,} {what}" for what, count in sorted(seen.items()))
     sys.stdout.write(f"{options.seeds:,} seeds passed, with {counts}.\n")
 

@@ -2,8 +2,12 @@ from collections import Counter
 
 import pytest
 
+from gridbatch.storage.namenode import erasure
 from gridbatch.storage.namenode.catalog import Catalog
+from gridbatch.storage.namenode.holds import Holds
 from gridbatch.storage.namenode.repair import Repair
+from gridbatch.storage.namenode.table_edit import TableEdit
+from tests.storage.change_simulation import ChangeSimulation
 from tests.storage.simulation import simulate
 
 
@@ -27,3 +31,24 @@ def test_the_simulation_notices_faulty_logic(monkeypatch, owner, method, fault):
     with pytest.raises(AssertionError):
         for seed in range(20):
             simulate(seed)
+
+
+def test_racing_changes_and_faults_leave_every_kept_version_right():
+    seen = sum((simulate(seed, ChangeSimulation) for seed in range(25)), Counter())
+    for event in ("edit", "refused edit", "compact", "revert", "erase", "refused erase"):
+        assert seen[event] > 10, event
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "fault"),
+    [
+        (TableEdit, "_check_unchanged", lambda *_: None),
+        (Holds, "adopt", lambda *_: False),
+        (erasure, "_holds_to_end", lambda *_: []),
+    ],
+)
+def test_the_simulation_of_changes_notices_faulty_logic(monkeypatch, owner, method, fault):
+    monkeypatch.setattr(owner, method, fault)
+    with pytest.raises((AssertionError, KeyError)):
+        for seed in range(20):
+            simulate(seed, ChangeSimulation)

@@ -14,6 +14,7 @@ from gridbatch.columns.types.families import (
     is_text,
     key_kind,
 )
+from gridbatch.columns.types.widening import holds_every
 from gridbatch.columns.values import to_python
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tracebacks import brief
@@ -67,6 +68,8 @@ def _cast_flat(array: pa.Array, target: pa.DataType) -> pa.Array | None:
     try:
         if is_text(target) or is_bytes(target):
             return array.cast(target)
+        if types.is_decimal(target) and holds_every(array.type, target):
+            return _convert(array, target)  # Arrow wrongly refuses some of the casts back.
         result = _convert(array, target)
         back = _convert(result, array.type)
     except pa.ArrowInvalid:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +10,7 @@ from gridbatch.client import arguments, saving
 from gridbatch.client.action import action
 from gridbatch.client.arguments import Duration
 from gridbatch.client.background import Background
-from gridbatch.client.builders import TableBuilders
+from gridbatch.client.builders import TableBuilders, node_of
 from gridbatch.client.change_actions import ChangeActions
 from gridbatch.client.progress import ProgressDisplay, progress_row_html
 from gridbatch.client.running import submit as submit_work
@@ -29,6 +29,7 @@ from gridbatch.model.tables import TableVersion
 from gridbatch.plan.steps import Between, Files, Lazy, Past, Spooled, Stored
 from gridbatch.storage.names import check_table_name
 
+Parameters = Sequence[object] | Mapping[str, object] | None
 AnyTable = TypeVar("AnyTable", bound=TableBuilders)
 AnyJob = TypeVar("AnyJob", bound="JobCore[Any]")
 AnyWriter = TypeVar("AnyWriter", bound=WriterCore)
@@ -108,6 +109,13 @@ class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
             raise UsageError("table: give version= or at=, not both.")
         at_us = None if at is None else arguments.microseconds_of(at, "at", "table")
         return self._table(Past(name, arguments.optional_count(version, "version", "table"), at_us))
+
+    def sql(self, query: str, params: Parameters = None, **tables: TableBuilders) -> AnyTable:
+        """A query of stored tables, files, and the tables given by keyword. See docs/sql.md."""
+        from gridbatch.sql.query import query_step
+
+        inputs = {name: node_of(table, self._session, "sql") for name, table in tables.items()}
+        return self._table(query_step(query, params, inputs, self._session.default_chunks))
 
     def changes(self, name: str, since: int, until: int | None = None) -> AnyTable:
         """The net difference between two kept versions: the table's fields, and `_change`."""

@@ -10,6 +10,7 @@ from gridbatch.client.pipes import paths_with_pipes_copied
 from gridbatch.client.session import Session
 from gridbatch.connectors.external import ExternalInput
 from gridbatch.connectors.opening import open_input
+from gridbatch.model.errors import SchemaError
 from gridbatch.model.graph import Pin
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES, TableVersion
 from gridbatch.model.units import MIB
@@ -34,6 +35,7 @@ from gridbatch.plan.steps import (
     given,
 )
 from gridbatch.plan.verbs.calls import output
+from gridbatch.storage.dfs import Dfs
 
 _MIN_SPLIT_BYTES = 2 * MIB
 _SPLITS_WANTED = 16
@@ -65,7 +67,8 @@ class Inputs:
                 node = Changes(self.add_table(sides.before), self.add_table(sides.after))
             case Past(name, version, at_us):
                 node = scan(self.add_table(await dfs.pin(name, lease_id, version, at_us)))
-            case Stored(str(name)):
+            case Stored(str(name), ignores_case):
+                name = await spelled(dfs, name) if ignores_case else name
                 node = scan((await self._by_name(leaf, Pin(name)))[0])
             case Stored(TableVersion() as table):
                 if id(table) not in self._held:
@@ -174,3 +177,12 @@ class Inputs:
         if opened.source.keeps_rejects:
             self.rejects[leaf] = Leaf()
             self.steps[self.rejects[leaf]] = Step(Verb(output, (1,)), (raw,))
+
+
+async def spelled(dfs: Dfs, name: str) -> str:
+    """The name of the table that differs from this one only in letter case, if there is one."""
+    names = await dfs.tables()
+    alike = [each for each in names if each.casefold() == name.casefold()]
+    if len(alike) > 1 and name not in alike:
+        raise SchemaError(f"The table name {name!r} is ambiguous: it may be {' or '.join(alike)}.")
+    return alike[0] if len(alike) == 1 else name

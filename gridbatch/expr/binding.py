@@ -1,5 +1,8 @@
 """Typing an expression against a schema, which finds every wrong name and type."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import pyarrow as pa
 
 from gridbatch.expr.bound import Bound, column
@@ -19,16 +22,21 @@ def bind(expression: Expression, schema: pa.Schema, operator: str) -> Bound:
             if position < 0:
                 raise unknown_field(node.detail, schema.names, operator)
             return column(node.detail, schema.field(position).type)
-        function = function_named(node.operator)
         try:
-            coerced, data_type, detail = function.typing(tuple(operands), node.detail)
+            return applied(node.operator, operands, node.detail)
         except NotAConditionError as error:
             raise SchemaError(f"{operator}: {error}") from None
         except FAULTS as error:
             raise cannot_compute(operator, str(node), operands, error) from error
-        return Bound(function.name, coerced, data_type, detail, function.show(node.detail))
 
     return reduce_tree(expression, bound)
+
+
+def applied(name: str, operands: Sequence[Bound], detail: Any = None) -> Bound:
+    """A function of operands that are bound already. A wrong type raises one of `FAULTS`."""
+    function = function_named(name)
+    coerced, data_type, settled = function.typing(tuple(operands), detail)
+    return Bound(name, coerced, data_type, settled, function.show(detail))
 
 
 def bind_condition(expression: Expression, schema: pa.Schema, operator: str) -> Bound:

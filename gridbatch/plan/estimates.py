@@ -13,6 +13,7 @@ from gridbatch.expr.bound import Bound
 from gridbatch.plan.logical.asof import AsOfJoin
 from gridbatch.plan.logical.calls import Producer
 from gridbatch.plan.logical.changes import Changes
+from gridbatch.plan.logical.generated import Generated
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.keyed import Aggregate, Distinct
 from gridbatch.plan.logical.node import Node, only
@@ -36,6 +37,11 @@ class Estimate:
     """How many values each field had in the table that it came from."""
     ranges: Mapping[str, ValueRange] = field(default_factory=dict)
 
+    @property
+    def stored_records(self) -> float:
+        """How many the largest table had that it came from."""
+        return max([self.records, *self.values.values(), 1.0])
+
     def num_values(self, names: Iterable[str]) -> float:
         return max(1.0, math.prod(self.values.get(name, self.records) for name in names))
 
@@ -48,13 +54,13 @@ def estimate(node: Node) -> Estimate:
 
 
 def estimated_bytes(node: Node) -> float:
-    return estimate(node).records * _record_bytes(node.schema)
+    return estimate(node).records * record_bytes(node.schema)
 
 
 def estimated_bytes_read(node: Scan) -> float:
     """Before any record is skipped."""
     names = frozenset(node.names).union(*(each.fields for each in node.conditions))
-    return node.table.version.num_records * _record_bytes(only(node.table.schema, names))
+    return node.table.version.num_records * record_bytes(only(node.table.schema, names))
 
 
 def _estimate(node: Node, *inputs: Estimate) -> Estimate:
@@ -63,9 +69,11 @@ def _estimate(node: Node, *inputs: Estimate) -> Estimate:
             return _passing(_of_table(node), node.conditions)
         case Read():
             source = node.opened.source
-            return Estimate(source.num_bytes / _record_bytes(source.schema))
+            return _of_unknown_values(node, source.num_bytes / record_bytes(source.schema))
         case Staged() if node.max_bytes is not None:
-            return Estimate(node.max_bytes / _record_bytes(node.schema))
+            return _of_unknown_values(node, node.max_bytes / record_bytes(node.schema))
+        case Generated():
+            return _of_unknown_values(node, node.num_records)
         case Staged() | Producer():
             return Estimate(_UNKNOWN_RECORDS)
         case Changes():
@@ -90,6 +98,10 @@ def _estimate(node: Node, *inputs: Estimate) -> Estimate:
     if len(inputs) == 1:
         return inputs[0]
     return Estimate(sum(each.records for each in inputs))
+
+
+def _of_unknown_values(node: Node, records: float) -> Estimate:
+    return Estimate(records, dict.fromkeys(node.names, records))
 
 
 def _of_table(node: Scan) -> Estimate:
@@ -121,7 +133,7 @@ def _of_join(node: Join, left: Estimate, right: Estimate) -> Estimate:
     sides, how = (left, right), node.match.how
     # A key of several fields has no more values than the largest table that they came from.
     num_keys = max(
-        min(side.num_values(keys), max([side.records, *side.values.values(), 1.0]))
+        min(side.num_values(keys), side.stored_records)
         for side, keys in zip(sides, node.match.keys, strict=True)
     )
     records = left.records * right.records / num_keys
@@ -139,14 +151,14 @@ def _of_join(node: Join, left: Estimate, right: Estimate) -> Estimate:
 
 
 def _passing(source: Estimate, conditions: Iterable[Bound]) -> Estimate:
-    share = math.prod(_share(condition, source) for condition in conditions)
+    share = math.prod(share_passing(condition, source) for condition in conditions)
     return replace(source, records=source.records * share)
 
 
-def _share(condition: Bound, source: Estimate) -> float:
+def share_passing(condition: Bound, source: Estimate) -> float:
     function = condition.function
     if function in ("&", "|", "~") and condition.size <= _MAX_CONDITION_SIZE:
-        shares = [_share(operand, source) for operand in condition.operands]
+        shares = [share_passing(operand, source) for operand in condition.operands]
         if function == "~":
             return 1 - shares[0]
         return math.prod(shares) if function == "&" else min(1.0, sum(shares))
@@ -178,7 +190,7 @@ def _share_of_range(comparison: Bound, source: Estimate) -> float:
     return below if comparison.function in ("<", "<=") else 1 - below
 
 
-def _record_bytes(schema: pa.Schema) -> float:
+def record_bytes(schema: pa.Schema) -> float:
     def width_bytes(kind: pa.DataType) -> float:
         try:
             return float(kind.bit_width / 8)

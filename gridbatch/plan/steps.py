@@ -46,6 +46,8 @@ class Stored(Leaf):
     """A table by name, or one version of it."""
 
     table: str | TableVersion
+    ignores_case: bool = False
+    """If no table has just this name, the one that differs only in letter case will do."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import functools
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.buffers import as_arrow, as_flags
+from gridbatch.columns.buffers import as_arrow, as_flags, null_flags
 from gridbatch.columns.constants import Value, scalar
 from gridbatch.columns.kernels.comparison import (
     COMPARISONS,
@@ -64,6 +64,11 @@ def _of_same_as(operands: Operands, detail: None) -> Typing:
 
 def _same_as(left: pa.Array, right: pa.Array) -> pa.Array:
     return as_arrow(are_same(left, right))
+
+
+def _equal_keys(node: Bound, left: pa.Array, right: pa.Array) -> pa.Array:
+    """As `==`, but NaN equals NaN."""
+    return as_arrow(are_same(left, right), null_flags(left) | null_flags(right))
 
 
 def _of_nullif(operands: Operands, detail: None) -> Typing:
@@ -132,6 +137,7 @@ FUNCTIONS = (
         is_strict=False,
     ),
     # For SQL.
+    Function("equal_keys", called("equal_keys"), _of_comparison, _equal_keys, _comparison_can_fail),
     Function(
         "nullif", called("nullif"), _of_nullif, _nullif, _comparison_can_fail, is_strict=False
     ),

@@ -1,17 +1,19 @@
-"""`get`: a struct's field, a map's value or a list's item."""
+"""Structs, maps and lists."""
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gridbatch.columns.buffers import as_arrow, as_flags, as_numbers, null_flags
-from gridbatch.columns.constants import Value, as_column
+from gridbatch.columns.constants import Value, as_column, scalar
 from gridbatch.columns.kernels.comparison import compare
-from gridbatch.columns.nesting import split_lists
+from gridbatch.columns.nesting import join_lists, split_lists
 from gridbatch.columns.types.families import is_list, is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.coercion import beside
 from gridbatch.expr.function import Function, Operands, Typing, never, probed_type
-from gridbatch.expr.spelling import method
+from gridbatch.expr.plain import TEXT, Takes, plain
+from gridbatch.expr.spelling import called, method
 from gridbatch.model.errors import did_you_mean
 
 
@@ -65,4 +67,46 @@ def _get(node: Bound, whole: Value, key: Value) -> pa.Array:
     return items.take(as_arrow(starts + numbers.astype(np.int64), is_absent))
 
 
-FUNCTIONS = (Function("get", method("get"), _of_get, _get, never, takes_scalars=True),)
+def _items_where(lists: pa.Array, flags: pa.Array) -> pa.Array:
+    """The flags are lists of the same lengths. Null where no item is left."""
+    (lengths, items), is_kept = split_lists(lists), as_flags(split_lists(flags)[1].cast(pa.bool_()))
+    counts = np.bincount(np.repeat(np.arange(len(lists)), lengths)[is_kept], minlength=len(lists))
+    return join_lists(counts, items.filter(as_arrow(is_kept)), as_arrow(counts == 0), lists.type)
+
+
+def _join_items(lists: pa.Array, separator: str) -> pa.Array:
+    """Skips nulls."""
+    lengths, items = split_lists(lists)
+    flags = join_lists(lengths, items.is_valid(), lists.is_null(), pa.list_(pa.bool_()))
+    texts = _items_where(lists, flags).cast(pa.list_(pa.string()))
+    return pc.binary_join(texts, scalar(separator))
+
+
+def _only_value(node: Bound, values: pa.Array, counts: pa.Array) -> pa.Array:
+    if as_numbers(counts).max(initial=0) > 1:
+        raise ValueError("a subquery that stands for one value gave more than one record")
+    return values
+
+
+_LIST = Takes("a list", is_list)
+FUNCTIONS = (
+    Function("get", method("get"), _of_get, _get, never, takes_scalars=True),
+    # For SQL.
+    plain("items_where", _items_where, [_LIST, _LIST]),
+    plain("join_items", _join_items, [_LIST], [TEXT], gives=pa.string()),
+    Function(
+        "boxed",
+        called("boxed"),
+        lambda operands, _: (operands, pa.struct({"value": operands[0].type}), None),
+        lambda node, values: pa.StructArray.from_arrays([values], ["value"]),
+        never,
+        is_strict=False,
+    ),
+    Function(
+        "only_value",
+        called("only_value"),
+        lambda operands, _: (operands, operands[0].type, None),
+        _only_value,
+        is_strict=False,
+    ),
+)

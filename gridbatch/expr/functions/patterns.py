@@ -78,11 +78,16 @@ def _extract(texts: pa.Array, pattern: str, group: int) -> pa.Array:
     return pc.extract_regex(texts, named if group else f"(?P<wanted>{named})").flatten()[0]
 
 
+def _replace_first(texts: pa.Array, pattern: str, new: str) -> pa.Array:
+    return pc.replace_substring_regex(texts, pattern, new, max_replacements=1)
+
+
 FUNCTIONS = (
     plain("str.like", _like, [TEXT], [TEXT, TEXT], gives=pa.bool_()),
     plain("str.matches", pc.match_substring_regex, [TEXT], [TEXT], gives=pa.bool_()),
     plain("str.extract", _extract, [TEXT], [TEXT, INTEGER], gives=pa.string()),
     plain("str.replace_regex", pc.replace_substring_regex, [TEXT], [TEXT, TEXT], gives=pa.string()),
     # For SQL.
+    plain("replace_first", _replace_first, [TEXT], [TEXT, TEXT], gives=pa.string()),
     plain("ilike", _like_in_any_case, [TEXT], [TEXT, TEXT], gives=pa.bool_()),
 )

@@ -6,12 +6,13 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.constants import scalar
+from gridbatch.columns.buffers import as_numbers
+from gridbatch.columns.constants import constant_array, scalar
 from gridbatch.columns.kernels.substrings import contains, text_bytes
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.function import Function, Operands, Typing, probed_type
 from gridbatch.expr.functions.casts import cast
-from gridbatch.expr.plain import INTEGER, TEXT, Takes, plain
+from gridbatch.expr.plain import INTEGER, NUMBER, TEXT, Takes, plain
 from gridbatch.expr.spelling import called
 
 _LONGEST = 2**31 - 1
@@ -47,6 +48,25 @@ def _replace(texts: pa.Array, old: str, new: str) -> pa.Array:
 def _slice(texts: pa.Array, start: int, stop: int = _LONGEST) -> pa.Array:
     start, stop = (max(-_LONGEST, min(position, _LONGEST)) for position in (start, stop))
     return pc.utf8_slice_codeunits(texts, start, stop)
+
+
+def _substring(texts: pa.Array, start: int, length: int = _LONGEST) -> pa.Array:
+    """From 1, or from the end if negative. A negative length takes what comes before."""
+    first, stop = sorted(place + start - (start >= 0) for place in (0, length))
+    if start >= 0:
+        return _slice(texts, max(first, 0), max(stop, 0))
+    return _slice(texts, first, stop if stop < 0 else _LONGEST) if length else _slice(texts, 0, 0)
+
+
+def _float_text(floats: pa.Array) -> pa.Array:
+    """As Python writes them. Arrow drops ".0", and differs on when to use an exponent."""
+    texts = floats.cast(pa.string())
+    is_odd = pc.fill_null(pc.match_substring_regex(texts, r"e|^-?0\.0000|\d{17}$"), scalar(False))
+    texts = pc.replace_substring_regex(texts, r"^-?\d+$", r"\0.0")
+    if not is_odd.true_count:
+        return texts
+    odd = as_numbers(texts.filter(is_odd).cast(pa.float64())).astype(str)
+    return pc.replace_with_mask(texts, is_odd, constant_array(odd.tolist()))
 
 
 def _split(texts: pa.Array, separator: str) -> pa.Array:
@@ -101,6 +121,8 @@ FUNCTIONS = (
     # For SQL. Both joins take any type; `concat` skips nulls, and `join_text` gives null for one.
     _of_text("ltrim", functools.partial(_strip, "ltrim"), TEXT),
     _of_text("rtrim", functools.partial(_strip, "rtrim"), TEXT),
+    _of_text("substring", _substring, INTEGER, INTEGER),
+    plain("float_text", _float_text, [NUMBER], gives=pa.string()),
     _of_text("reverse", pc.utf8_reverse),
     plain("position", _position, [TEXT], [TEXT], gives=pa.int64()),
     Function("concat", called("concat"), _of_concat, _concat, is_strict=False),

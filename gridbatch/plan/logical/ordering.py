@@ -81,6 +81,28 @@ class Limit(Passing):
 
 
 @frozen
+class Skip(Passing):
+    """All but the first records, in one chunk."""
+
+    num_records: int
+
+    @property
+    def details(self) -> str:
+        return str(self.num_records)
+
+    def observes(self) -> Observed:
+        return Observed.ORDER
+
+
+@frozen
+class Unordered(Passing):
+    """The same records, with no promise of their order or their chunks."""
+
+    def observes(self) -> Observed:
+        return Observed.RECORDS
+
+
+@frozen
 class Rechunk(Passing):
     num_chunks: int
 

@@ -1,6 +1,6 @@
 """Steps that set a table's order or its chunks: distribute, sort, limit and rechunk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -18,7 +18,7 @@ from gridbatch.ops.sort.top import top
 from gridbatch.plan.arrangement import Arrangement, Names, listed
 from gridbatch.plan.estimates import estimated_bytes
 from gridbatch.plan.logical.node import Observed
-from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Sort
+from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Skip, Sort, Unordered
 from gridbatch.plan.physical.exchange import (
     chunks_for,
     gather,
@@ -81,6 +81,16 @@ def plan_limit(node: Limit, flow: Flow) -> Flow:
     return _bounded(flow, num_records)
 
 
+def plan_skip(node: Skip, flow: Flow) -> Flow:
+    if flow.num_chunks > 1:
+        flow = shuffle(flow, 1, _one_range, "into one chunk, because an offset counts over all")
+    return flow.then("skip", _skip, node.num_records)
+
+
+def plan_unordered(node: Unordered, flow: Flow) -> Flow:
+    return replace(flow, arrangement=Arrangement())
+
+
 def first_of_each_chunk(flow: Flow, num_records: int) -> Flow:
     return flow.then("limit", _head, num_records)
 
@@ -119,6 +129,16 @@ def _single(batch: pa.RecordBatch) -> Stream:
 
 def _head(stream: Stream, num_records: int, task: Task) -> Stream:
     return head(stream, num_records)
+
+
+def _skip(stream: Stream, num_records: int, task: Task) -> Stream:
+    def rest(left_to_skip: int) -> Iterator[pa.RecordBatch]:
+        for batch in stream.batches:
+            if len(batch) > left_to_skip:
+                yield batch.slice(left_to_skip)
+            left_to_skip = max(0, left_to_skip - len(batch))
+
+    return Stream(stream.schema, rest(num_records))
 
 
 def _top(

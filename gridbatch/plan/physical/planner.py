@@ -8,6 +8,7 @@ from gridbatch.plan.logical import (
     asof,
     calls,
     changes,
+    generated,
     joins,
     keyed,
     ordering,
@@ -39,8 +40,9 @@ from gridbatch.plan.physical.changes import (
 )
 from gridbatch.plan.physical.exchange import rereadable, shallow
 from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.generated import plan_generated
 from gridbatch.plan.physical.joins import plan_join, plan_join_call
-from gridbatch.plan.physical.ordering import plan_distribute, plan_limit, plan_rechunk, plan_sort
+from gridbatch.plan.physical.ordering import plan_distribute, plan_limit, plan_rechunk, plan_skip, plan_sort, plan_unordered
 from gridbatch.plan.physical.outputs import plan_output, plan_raw_read, plan_untyped
 from gridbatch.plan.physical.reconciling import (
     plan_blank,
@@ -73,12 +75,15 @@ PLANNERS: dict[type[Node], Callable[..., Any]] = {
     sources.Scan: plan_scan,
     sources.Read: plan_read,
     sources.Staged: plan_staged,
+    generated.Generated: plan_generated,
     records.Project: plan_project,
     records.Filter: plan_filter,
     records.Conform: plan_conform,
     ordering.Distribute: plan_distribute,
     ordering.Sort: plan_sort,
     ordering.Limit: plan_limit,
+    ordering.Skip: plan_skip,
+    ordering.Unordered: plan_unordered,
     ordering.Rechunk: plan_rechunk,
     ordering.Union: plan_union,
     keyed.Aggregate: plan_aggregate,

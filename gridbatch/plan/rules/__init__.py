@@ -17,6 +17,8 @@ from gridbatch.plan.rules.fold_constants import fold_constants
 from gridbatch.plan.rules.mark_observed import mark_observed
 from gridbatch.plan.rules.merge_projections import merge_projections
 from gridbatch.plan.rules.merge_repeats import merge_repeats
+from gridbatch.plan.rules.order_joins import order_joins
+from gridbatch.plan.rules.simplify_outer_joins import simplify_outer_joins
 from gridbatch.plan.rules.prune_fields import prune_fields
 from gridbatch.plan.rules.push_filters import push_filters
 from gridbatch.plan.rules.push_limits import push_limits
@@ -41,6 +43,10 @@ RULES: tuple[Rule, ...] = (
     drop_unobserved,
     top_from_row_number,
     distinct_by_hashing,
+    simplify_outer_joins,
+    order_joins,
+    carry_join_keys,
+    push_filters,
     prune_fields,
     merge_projections,
     count_from_catalog,

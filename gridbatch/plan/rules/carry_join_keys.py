@@ -6,7 +6,7 @@ from gridbatch.expr.bound import Bound, column, substitute
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.keyed import Aggregate, Keyed
 from gridbatch.plan.logical.node import Node
-from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Sort
+from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Sort, Unordered
 from gridbatch.plan.logical.records import Filter, Project, filtered
 from gridbatch.plan.logical.sources import Scan
 from gridbatch.plan.logical.traversal import Roots, derived, rewrite
@@ -47,7 +47,7 @@ def _facts(node: Node, *inputs: list[Bound]) -> list[Bound]:
             return [*inputs[0], *(c for c in node.conditions if not c.can_fail)][:_MAX_FACTS]
         case Project():
             return _renamed(inputs[0], node.source, node.new_names)
-        case Distribute() | Sort() | Limit() | Rechunk() | Keyed():
+        case Distribute() | Sort() | Limit() | Rechunk() | Unordered() | Keyed():
             return inputs[0]
         case Aggregate():
             keys = {name: name for name in node.keys if has_one_form(node.types[name])}

@@ -1,7 +1,7 @@
 """Leave out the sorts and shuffles whose work nothing can see."""
 
 from gridbatch.plan.logical.node import Node, Observed
-from gridbatch.plan.logical.ordering import Distribute, Rechunk, Sort
+from gridbatch.plan.logical.ordering import Distribute, Rechunk, Sort, Unordered
 from gridbatch.plan.logical.traversal import Roots, rewrite
 
 
@@ -11,6 +11,6 @@ def drop_unobserved(roots: Roots) -> Roots:
 
 def _without_needless_move(node: Node) -> Node:
     match node:
-        case Sort(limit=None) | Rechunk() | Distribute(keeps_records=True):
+        case Sort(limit=None) | Rechunk() | Unordered() | Distribute(keeps_records=True):
             return node.source if node.observed is Observed.RECORDS else node
     return node

@@ -14,7 +14,7 @@ from gridbatch.plan.logical.asof import AsOfJoin
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.keyed import Aggregate, Keyed
 from gridbatch.plan.logical.node import Node
-from gridbatch.plan.logical.ordering import Distribute, Sort, Union
+from gridbatch.plan.logical.ordering import Distribute, Sort, Union, Unordered
 from gridbatch.plan.logical.records import MAX_INLINED_SIZE, Conform, Filter, Project, filtered
 from gridbatch.plan.logical.sources import Read, Scan
 from gridbatch.plan.logical.traversal import Rebuild, Roots, push_down
@@ -74,7 +74,7 @@ def _below(node: Node, condition: Bound) -> Below:
             return [condition if is_same else None]
         case Distribute():
             return [condition if node.keeps_records or not condition.can_fail else None]
-        case Sort(limit=None) | Union():
+        case Sort(limit=None) | Union() | Unordered():
             return [condition] * len(node.inputs)
         case Aggregate() | Keyed() | Window() | Top():
             is_of_keys = bool(node.keys) and condition.fields <= set(node.keys)

@@ -1,0 +1,29 @@
+"""Where no order is observed, join tables in the order that the estimates make cheapest.
+
+Conditions over a cross join become its keys, and semi, anti and left joins go where they cost least.
+"""
+
+from collections.abc import Sequence
+
+from gridbatch.plan.logical.node import Node
+from gridbatch.plan.logical.traversal import Roots, count_readers, rebuild, walk
+from gridbatch.plan.rules.order_joins.graph import graph_of, region_under
+from gridbatch.plan.rules.order_joins.search import cheapest_plan
+
+
+def order_joins(roots: Roots) -> Roots:
+    readers = count_readers(roots)
+    regions: dict[Node, list[Node]] = {}
+    taken: set[Node] = set()
+    for node in reversed(walk(roots)):
+        if node not in taken and (region := region_under(node, readers)):
+            regions[node] = region
+            taken.update(region)
+    new: dict[Node, Node] = {}
+
+    def reordered(node: Node, inputs: Sequence[Node]) -> Node:
+        region = regions.get(node)
+        new[node] = cheapest_plan(graph_of(region, new)) if region else node.with_inputs(inputs)
+        return new[node]
+
+    return rebuild(roots, reordered) if regions else roots

@@ -1,0 +1,184 @@
+"""FROM and its joins. Inner ones become conditions over a cross join, which a rule then orders."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from gridbatch.expr.bound import Bound, conjuncts
+from gridbatch.ops.join.asof import Nearness
+from gridbatch.plan.logical.asof import AsOfJoin
+from gridbatch.plan.logical.conditions import equated, join_on
+from gridbatch.plan.logical.joins import Match
+from gridbatch.sql.faults import at, mismatch, misuse, only, unsupported
+from gridbatch.sql.queries.block import Block, Translate
+from gridbatch.sql.queries.scope import Column, Result, Scope, column_named
+from gridbatch.sql.queries.tables import renamed, table_of
+from gridbatch.sql.scalars.calling import alike, call, condition
+from gridbatch.sql.scalars.operators import MIRRORED, compare
+from gridbatch.sql.scalars.syntax import COMPARISONS, terms_of
+
+
+def joined(first: exp.Expr, joins: Sequence[exp.Join], scope: Scope, translate: Translate) -> Result:
+    """JOIN binds more tightly than a comma."""
+    groups: list[tuple[exp.Expr, list[exp.Join]]] = [(first, [])]
+    for join in joins:
+        if join.meta.get("is_join"):
+            groups[-1][1].append(join)
+        else:
+            groups.append((join.this, []))
+    whole: Result | None = None
+    for table, own_joins in groups:
+        inner = scope if whole is None else scope.inside(whole.rows, whole.columns)
+        part = _source(table, inner, translate)
+        for join in own_joins:
+            with at(join):
+                part = _join(part, join, inner, translate)
+        if whole is None:
+            whole = part
+        else:
+            _check_names(table, whole, part)
+            whole.rows.join(part.rows, "inner")
+            whole.columns += part.columns
+    assert whole is not None
+    return whole
+
+
+def _source(node: exp.Expr, scope: Scope, translate: Translate) -> Result:
+    """A table, with any joins that brackets or the place of ON tie to it."""
+    if isinstance(node, exp.Subquery) and _holds_tables(node):
+        only(node, "this", "alias", "joins")
+        result = _source(node.this, scope, translate)
+        if node.alias:
+            shown = renamed([c for c in result.columns if not c.is_hidden], node.args["alias"])
+            result.columns = [each._replace(table=node.alias) for each in shown]
+    else:
+        result = table_of(node, scope, translate)
+    for join in node.args.get("joins") or ():
+        result = _join(result, join, scope, translate)
+    return result
+
+
+def _holds_tables(node: exp.Expr) -> bool:
+    inner = node.this
+    if isinstance(inner, exp.Subquery):
+        return bool(inner.alias or inner.args.get("joins")) or _holds_tables(inner)
+    return isinstance(inner, exp.Table) or (isinstance(inner, exp.Values) and bool(inner.alias))
+
+
+def _join(left: Result, join: exp.Join, scope: Scope, translate: Translate) -> Result:
+    only(join, "this", "on", "using", "side", "kind", "method")
+    how = (join.kind if join.kind in ("SEMI", "ANTI") else join.side or "inner").lower()
+    if join.method not in ("", "NATURAL", "ASOF") or (join.side and how != join.side.lower()):
+        raise unsupported(join, "This kind of join")
+    is_lateral = how not in ("right", "full")
+    right = _source(join.this, scope.inside(left.rows, left.columns) if is_lateral else scope, translate)
+    _check_names(join.this, left, right)
+    pairs = _shared_columns(join, left, right)
+    on = join.args.get("on")
+    if join.meta.get("is_join") and join.kind != "CROSS" and not (on or pairs):
+        raise misuse(join, "a join needs ON or USING. For every pair of records, write CROSS JOIN.")
+    both = replace(scope, columns=[*left.columns, *right.columns], enclosing=scope)
+    equalities = [compare("==", a.value, b.value) for a, b in pairs]
+    rows = left.rows
+    if join.method == "ASOF":
+        _join_asof(left, right, join, how, pairs, Block(rows, both, translate))
+    elif how == "full":
+        conditions = equalities + (_plain_conditions(on, Block(rows, both, translate)) if on else [])
+        _check_unlinked(join, left, right, conditions)
+        rows.node = join_on(rows.node, right.rows.node, how, conditions)
+    elif how == "inner":
+        rows.join(right.rows, how, equalities)
+        if on:
+            Block(rows, both, translate).where(on)
+    else:
+        # ON acts as a WHERE of the side that may be missing, with the other as its outer query.
+        rows, optional = (right.rows, rows) if how == "right" else (rows, right.rows)
+        optional.outer = (rows, *scope.outer)
+        optional.where(equalities)
+        if on:
+            Block(optional, replace(both, outer=optional.outer), translate).where(on)
+        rows.join(optional, "left" if how == "right" else how)
+    return Result(rows, left.columns if how in ("semi", "anti") else _merged(left, right, pairs, how))
+
+
+def _check_names(node: exp.Expr, left: Result, right: Result) -> None:
+    for name in {c.table for c in left.columns} & {c.table for c in right.columns if c.table}:
+        if not node.find(exp.Anonymous):
+            raise misuse(node, f"two tables are named {name!r}. Give one another name, with AS.")
+
+
+def _shared_columns(join: exp.Join, left: Result, right: Result) -> list[tuple[Column, Column]]:
+    names: list[exp.Expr] = join.args.get("using") or []
+    if join.method == "NATURAL":
+        theirs = {each.name.casefold() for each in right.columns}
+        shared = (c.name for c in left.columns if not c.is_hidden and c.name.casefold() in theirs)
+        names = [exp.Identifier(this=name, quoted=False) for name in shared]
+        if not names:
+            raise mismatch(join, "the tables of a natural join have no column in common.")
+    return [(column_named(name, left.columns), column_named(name, right.columns)) for name in names]
+
+
+def _merged(
+    left: Result, right: Result, pairs: Sequence[tuple[Column, Column]], how: str
+) -> list[Column]:
+    """Each shared column comes once, where the left has it."""
+    partners = dict(pairs)
+    columns = []
+    for each in (*left.columns, *right.columns):
+        if each in partners:
+            values = [each.value, partners[each].value]
+            value = call("coalesce", *alike(values)) if how == "full" else values[how == "right"]
+            columns.append(Column(each.name, value))
+        columns.append(each._replace(is_hidden=True) if each in partners or each in partners.values() else each)
+    return columns
+
+
+def _plain_conditions(on: exp.Expr, block: Block) -> list[Bound]:
+    if on.find(exp.Select):
+        raise unsupported(on, "A subquery in the condition of this kind of join")
+    return conjuncts(condition(block.value(on)))
+
+
+def _check_unlinked(join: exp.Join, left: Result, right: Result, values: Sequence[Bound]) -> None:
+    names = {*left.rows.node.names, *right.rows.node.names}
+    if left.rows.links or right.rows.links or any(value.fields - names for value in values):
+        raise unsupported(join, "This kind of join, using a field of an outer query,")
+
+
+def _join_asof(
+    left: Result,
+    right: Result,
+    join: exp.Join,
+    how: str,
+    pairs: Sequence[tuple[Column, Column]],
+    block: Block,
+) -> None:
+    """With USING, the last column is the time."""
+    tests = [("==", a.value, b.value) for a, b in pairs[:-1]]
+    tests += [(">=", a.value, b.value) for a, b in pairs[-1:]]
+    for term in terms_of(on) if (on := join.args.get("on")) else ():
+        if type(term) not in COMPARISONS or term.find(exp.Select):
+            raise unsupported(term, "This condition of an ASOF join")
+        tests.append((COMPARISONS[type(term)], block.value(term.this), block.value(term.expression)))
+    _check_unlinked(join, left, right, [value for _, *values in tests for value in values])
+    own = left.rows.node.types.keys()
+    ordered = []
+    for symbol, *values in tests:
+        a, b = alike(values)
+        if not (sides := equated(call("same_as", a, b), own)) or symbol == "!=":
+            raise unsupported(join, "A condition that does not compare the two sides of an ASOF join")
+        ordered.append((symbol if sides[0] == a else MIRRORED[symbol], *sides))
+    ordered.sort(key=lambda test: test[0] != "==")
+    if how not in ("inner", "left") or sum(symbol != "==" for symbol, _, _ in ordered) != 1:
+        raise misuse(join, "an ASOF join is inner or left, and has exactly one inequality.")
+    *left_keys, left_at = left.rows.names_of(test[1] for test in ordered)
+    *right_keys, right_at = right.rows.names_of(test[2] for test in ordered)
+    symbol = ordered[-1][0]
+    nearness = Nearness((left_at, right_at), "backward" if ">" in symbol else "forward", "=" not in symbol)
+    left.rows.free_order()
+    right.rows.free_order()
+    tables = (left.rows.node, right.rows.node)
+    outputs = tuple((side, name, name) for side in (0, 1) for name in tables[side].names)
+    match = Match((tuple(left_keys), tuple(right_keys)), how)
+    left.rows.node = AsOfJoin(*tables, match, nearness, outputs)

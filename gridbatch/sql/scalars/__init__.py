@@ -1,0 +1,1 @@
+"""Expressions of one record, with the meanings that DuckDB gives them."""

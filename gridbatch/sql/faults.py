@@ -40,7 +40,9 @@ def unsupported(node: exp.Expr, what: str | None = None) -> UsageError:
     text = written(node).strip()
     if len(text) > _MAX_CHARACTERS_SHOWN:
         text = f"{text[:_MAX_CHARACTERS_SHOWN]}..."
-    return misuse(node, f"{what} is not supported, in: {text}" if what else f"{text} is not supported.")
+    return misuse(
+        node, f"{what} is not supported, in: {text}" if what else f"{text} is not supported."
+    )
 
 
 def only(node: exp.Expr, *understood: str) -> None:

@@ -78,5 +78,7 @@ def _python(node: exp.Expr, parameters: Mapping[int, Bound]) -> Any:
         case exp.Array():
             return [_python(each, parameters) for each in node.expressions]
         case exp.Struct():
-            return {each.this.name: _python(each.expression, parameters) for each in node.expressions}
+            return {
+                each.this.name: _python(each.expression, parameters) for each in node.expressions
+            }
     raise misuse(node, "a path or an option of reading must be a plain constant.")

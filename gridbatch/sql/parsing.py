@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.duckdb import DuckDBParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from gridbatch.model.errors import UsageError
 
@@ -78,7 +78,9 @@ def split_statements(text: str) -> list[str]:
         elif first is not None:
             indent = " " * (first.start - text.rfind("\n", 0, first.start) - 1)
             blank_lines = "\n" * text.count("\n", 0, first.start)
-            statements.append(blank_lines + indent + text[first.start : token.start if token else None])
+            statements.append(
+                blank_lines + indent + text[first.start : token.start if token else None]
+            )
             first = None
     return statements
 

@@ -42,7 +42,14 @@ from gridbatch.plan.physical.exchange import rereadable, shallow
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.generated import plan_generated
 from gridbatch.plan.physical.joins import plan_join, plan_join_call
-from gridbatch.plan.physical.ordering import plan_distribute, plan_limit, plan_rechunk, plan_skip, plan_sort, plan_unordered
+from gridbatch.plan.physical.ordering import (
+    plan_distribute,
+    plan_limit,
+    plan_rechunk,
+    plan_skip,
+    plan_sort,
+    plan_unordered,
+)
 from gridbatch.plan.physical.outputs import plan_output, plan_raw_read, plan_untyped
 from gridbatch.plan.physical.reconciling import (
     plan_blank,

@@ -18,11 +18,11 @@ from gridbatch.plan.rules.mark_observed import mark_observed
 from gridbatch.plan.rules.merge_projections import merge_projections
 from gridbatch.plan.rules.merge_repeats import merge_repeats
 from gridbatch.plan.rules.order_joins import order_joins
-from gridbatch.plan.rules.simplify_outer_joins import simplify_outer_joins
 from gridbatch.plan.rules.prune_fields import prune_fields
 from gridbatch.plan.rules.push_filters import push_filters
 from gridbatch.plan.rules.push_limits import push_limits
 from gridbatch.plan.rules.separate_scans import separate_scans
+from gridbatch.plan.rules.simplify_outer_joins import simplify_outer_joins
 from gridbatch.plan.rules.split_filters import split_filters
 from gridbatch.plan.rules.top_from_row_number import top_from_row_number
 

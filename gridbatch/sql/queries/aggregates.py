@@ -18,8 +18,8 @@ from gridbatch.sql.scalars.syntax import check_arguments
 _WRAPPERS = (exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
 _COMMA = literal(",")
 ORDERED = frozenset(
-    ("first", "last", "any_value", "arbitrary", "list", "array_agg")
-    + ("string_agg", "group_concat", "listagg", "arg_min", "arg_max", "min_by", "max_by")
+    {"first", "last", "any_value", "arbitrary", "list", "array_agg"}
+    | {"string_agg", "group_concat", "listagg", "arg_min", "arg_max", "min_by", "max_by"}
 )
 
 
@@ -61,7 +61,10 @@ def call_of(whole: exp.Expr) -> Call:
     if arguments and isinstance(arguments[-1], exp.Order):
         order, arguments[-1] = arguments[-1], arguments[-1].this
     if arguments and isinstance(arguments[-1], exp.IgnoreNulls | exp.RespectNulls):
-        ignores_nulls, arguments[-1] = isinstance(arguments[-1], exp.IgnoreNulls), arguments[-1].this
+        ignores_nulls, arguments[-1] = (
+            isinstance(arguments[-1], exp.IgnoreNulls),
+            arguments[-1].this,
+        )
     if is_distinct := bool(arguments) and isinstance(arguments[0], exp.Distinct):
         only(arguments[0], "expressions")
         arguments[:1] = arguments[0].expressions

@@ -71,7 +71,9 @@ class Block:
 
     def _other(self, node: exp.Expr) -> Bound:
         context = self.scope.context
-        called = node.name.lower() if isinstance(node, exp.Anonymous) and not node.expressions else ""
+        called = (
+            node.name.lower() if isinstance(node, exp.Anonymous) and not node.expressions else ""
+        )
         if isinstance(node, exp.Alias) and any(node is alias for alias in self.aliases):
             self._open_aliases.add(id(node))
             try:
@@ -85,9 +87,14 @@ class Block:
         if isinstance(node, exp.CurrentDate) or called == "today":
             return call("dt.date", context.now)
         if isinstance(node, exp.Window):
-            raise misuse(node, "a window may only be in SELECT, QUALIFY or ORDER BY, and in no other.")
+            raise misuse(
+                node, "a window may only be in SELECT, QUALIFY or ORDER BY, and in no other."
+            )
         if is_aggregate(node):
-            raise misuse(node, "an aggregate may only be in SELECT, HAVING, QUALIFY or ORDER BY, and in no other.")
+            raise misuse(
+                node,
+                "an aggregate may only be in SELECT, HAVING, QUALIFY or ORDER BY, and in no other.",
+            )
         return scalar(node, self.value)
 
     def _column(self, node: exp.Column) -> Bound:

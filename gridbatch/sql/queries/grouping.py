@@ -84,7 +84,9 @@ def group(block: Block, sets: Sequence[KeySet], trees: Sequence[exp.Expr]) -> No
     if len(sets) == 1 and not flags:
         rows.aggregate((field.detail for field in fields.values()), aggregations)
     elif rows.links:
-        raise unsupported(trees[0] if trees else exp.Group(), "Grouping sets that use an outer field")
+        raise unsupported(
+            trees[0] if trees else exp.Group(), "Grouping sets that use an outer field"
+        )
     else:
         _group_by_sets(rows, sets, fields, aggregations, flags)
     # Constants stay constants, wherever else the same one is written.
@@ -102,8 +104,12 @@ def _grouped_arguments(asked: Call, block: Block, keys: Sequence[Bound]) -> KeyS
 
 
 def _aggregate(asked: Call, block: Block, sets: Sequence[KeySet], totals: Totals) -> Bound:
-    is_row = asked.is_distinct and asked.name == "count" and isinstance(asked.arguments[0], exp.Tuple)
-    arguments = list(map(block.value, asked.arguments[0].expressions if is_row else asked.arguments))
+    is_row = (
+        asked.is_distinct and asked.name == "count" and isinstance(asked.arguments[0], exp.Tuple)
+    )
+    arguments = list(
+        map(block.value, asked.arguments[0].expressions if is_row else asked.arguments)
+    )
     used = frozenset().union(*(each.fields for each in arguments))
     if used and used.isdisjoint(block.rows.node.names):
         raise unsupported(asked.node, "An aggregate of only an outer query's fields")
@@ -112,7 +118,9 @@ def _aggregate(asked: Call, block: Block, sets: Sequence[KeySet], totals: Totals
         return totals("count_distinct", call("when", *tests, *arguments) if tests else arguments[0])
     if asked.is_distinct and asked.name not in ("min", "max"):
         if len(sets) > 1:
-            raise unsupported(asked.node, "DISTINCT with grouping sets, in any aggregate but count,")
+            raise unsupported(
+                asked.node, "DISTINCT with grouping sets, in any aggregate but count,"
+            )
         number = row_number(block.rows, [*sets[0], *tests, *arguments])
         tests.append(call("==", number, 1))
     return aggregated(asked, [] if is_row else arguments, all_of(tests) if tests else None, totals)

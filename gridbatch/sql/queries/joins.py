@@ -19,7 +19,9 @@ from gridbatch.sql.scalars.operators import MIRRORED, compare
 from gridbatch.sql.scalars.syntax import COMPARISONS, terms_of
 
 
-def joined(first: exp.Expr, joins: Sequence[exp.Join], scope: Scope, translate: Translate) -> Result:
+def joined(
+    first: exp.Expr, joins: Sequence[exp.Join], scope: Scope, translate: Translate
+) -> Result:
     """JOIN binds more tightly than a comma."""
     groups: list[tuple[exp.Expr, list[exp.Join]]] = [(first, [])]
     for join in joins:
@@ -72,7 +74,9 @@ def _join(left: Result, join: exp.Join, scope: Scope, translate: Translate) -> R
     if join.method not in ("", "NATURAL", "ASOF") or (join.side and how != join.side.lower()):
         raise unsupported(join, "This kind of join")
     is_lateral = how not in ("right", "full")
-    right = _source(join.this, scope.inside(left.rows, left.columns) if is_lateral else scope, translate)
+    right = _source(
+        join.this, scope.inside(left.rows, left.columns) if is_lateral else scope, translate
+    )
     _check_names(join.this, left, right)
     pairs = _shared_columns(join, left, right)
     on = join.args.get("on")
@@ -84,7 +88,9 @@ def _join(left: Result, join: exp.Join, scope: Scope, translate: Translate) -> R
     if join.method == "ASOF":
         _join_asof(left, right, join, how, pairs, Block(rows, both, translate))
     elif how == "full":
-        conditions = equalities + (_plain_conditions(on, Block(rows, both, translate)) if on else [])
+        conditions = equalities + (
+            _plain_conditions(on, Block(rows, both, translate)) if on else []
+        )
         _check_unlinked(join, left, right, conditions)
         rows.node = join_on(rows.node, right.rows.node, how, conditions)
     elif how == "inner":
@@ -99,7 +105,9 @@ def _join(left: Result, join: exp.Join, scope: Scope, translate: Translate) -> R
         if on:
             Block(optional, replace(both, outer=optional.outer), translate).where(on)
         rows.join(optional, "left" if how == "right" else how)
-    return Result(rows, left.columns if how in ("semi", "anti") else _merged(left, right, pairs, how))
+    return Result(
+        rows, left.columns if how in ("semi", "anti") else _merged(left, right, pairs, how)
+    )
 
 
 def _check_names(node: exp.Expr, left: Result, right: Result) -> None:
@@ -130,7 +138,9 @@ def _merged(
             values = [each.value, partners[each].value]
             value = call("coalesce", *alike(values)) if how == "full" else values[how == "right"]
             columns.append(Column(each.name, value))
-        columns.append(each._replace(is_hidden=True) if each in partners or each in partners.values() else each)
+        columns.append(
+            each._replace(is_hidden=True) if each in partners or each in partners.values() else each
+        )
     return columns
 
 
@@ -160,14 +170,18 @@ def _join_asof(
     for term in terms_of(on) if (on := join.args.get("on")) else ():
         if type(term) not in COMPARISONS or term.find(exp.Select):
             raise unsupported(term, "This condition of an ASOF join")
-        tests.append((COMPARISONS[type(term)], block.value(term.this), block.value(term.expression)))
+        tests.append(
+            (COMPARISONS[type(term)], block.value(term.this), block.value(term.expression))
+        )
     _check_unlinked(join, left, right, [value for _, *values in tests for value in values])
     own = left.rows.node.types.keys()
     ordered = []
     for symbol, *values in tests:
         a, b = alike(values)
         if not (sides := equated(call("same_as", a, b), own)) or symbol == "!=":
-            raise unsupported(join, "A condition that does not compare the two sides of an ASOF join")
+            raise unsupported(
+                join, "A condition that does not compare the two sides of an ASOF join"
+            )
         ordered.append((symbol if sides[0] == a else MIRRORED[symbol], *sides))
     ordered.sort(key=lambda test: test[0] != "==")
     if how not in ("inner", "left") or sum(symbol != "==" for symbol, _, _ in ordered) != 1:
@@ -175,7 +189,9 @@ def _join_asof(
     *left_keys, left_at = left.rows.names_of(test[1] for test in ordered)
     *right_keys, right_at = right.rows.names_of(test[2] for test in ordered)
     symbol = ordered[-1][0]
-    nearness = Nearness((left_at, right_at), "backward" if ">" in symbol else "forward", "=" not in symbol)
+    nearness = Nearness(
+        (left_at, right_at), "backward" if ">" in symbol else "forward", "=" not in symbol
+    )
     left.rows.free_order()
     right.rows.free_order()
     tables = (left.rows.node, right.rows.node)

@@ -96,7 +96,9 @@ def limits_of(query: exp.Expr, block: Block) -> tuple[int | None, int]:
     for clause in filter(None, (limit, offset)):
         only(clause, "expression", "count", "direction", "limit_options")
     if isinstance(limit, exp.Fetch):
-        return _count(limit.args.get("count") or exp.Literal.number(1), block), _skipped(offset, block)
+        return _count(limit.args.get("count") or exp.Literal.number(1), block), _skipped(
+            offset, block
+        )
     return _count(limit.expression, block) if limit else None, _skipped(offset, block)
 
 

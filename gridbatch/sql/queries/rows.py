@@ -82,7 +82,9 @@ class Rows:
     def regrouped(self, value: Bound) -> Bound:
         if not self.grouped:
             return value
-        return reduce_tree(value, lambda part, new: self.grouped.get(part) or part.with_operands(new))
+        return reduce_tree(
+            value, lambda part, new: self.grouped.get(part) or part.with_operands(new)
+        )
 
     def check_known(self, value: Bound) -> None:
         for name in sorted(value.fields - self.node.types.keys()):

@@ -95,7 +95,9 @@ def the_one(name: exp.Expr, candidates: Iterable[T], name_of: Callable[[T], str]
     found = named(name, candidates, name_of)
     if len(found) > 1:
         options = (
-            f"{each.table}.{each.name}" if isinstance(each, Column) and each.table else name_of(each)
+            f"{each.table}.{each.name}"
+            if isinstance(each, Column) and each.table
+            else name_of(each)
             for each in found
         )
         raise mismatch(name, f"{name.name!r} is ambiguous: it may be {' or '.join(options)}.")

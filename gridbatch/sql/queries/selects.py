@@ -52,7 +52,9 @@ def translate(query: exp.Expr, scope: Scope, purpose: Purpose = "table") -> Resu
     else:
         raise unsupported(query)
     if is_cut:
-        block = Block(result.rows, replace(scope, columns=result.columns, enclosing=scope), translate)
+        block = Block(
+            result.rows, replace(scope, columns=result.columns, enclosing=scope), translate
+        )
         keys = keys_of(query.args.get("order"), block, result.columns)
         order_and_cut(result.rows, keys, *limits_of(query, block))
     return result
@@ -97,7 +99,9 @@ def _select(query: exp.Select, outer: Scope, purpose: Purpose) -> Result:
     if having := query.args.get("having"):
         block.where(having.this)
         _free_joins(block.rows)
-    later = [part for name in ("qualify", "distinct", "order") for part in _as_list(query.args.get(name))]
+    later = [
+        part for name in ("qualify", "distinct", "order") for part in _as_list(query.args.get(name))
+    ]
     add_windows(block, own_parts([*trees, *later], _is_window), query.args.get("windows") or ())
     if qualify := query.args.get("qualify"):
         block.where(qualify.this)
@@ -193,5 +197,7 @@ def _distinct(
     rows.aggregate(field.detail for field in fields)
     rows.grouped = {v: field for v, field in zip(values, fields, strict=True) if v.constant is None}
     if not all(rows.regrouped(key.value).fields <= rows.node.types.keys() for key in keys):
-        raise mismatch(clause.parent or clause, "with DISTINCT, ORDER BY takes only what is selected.")
+        raise mismatch(
+            clause.parent or clause, "with DISTINCT, ORDER BY takes only what is selected."
+        )
     return [c._replace(value=field) for c, field in zip(columns, fields, strict=True)], keys

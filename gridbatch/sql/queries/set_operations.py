@@ -36,7 +36,9 @@ def combined(node: exp.SetOperation, scope: Scope, translate: Translate) -> Resu
             if by_name:
                 parts[0], right = _by_name(parts[0], right)
             if len(right.columns) != len(parts[0].columns):
-                counts = f"{len(right.columns)} columns, and the one before has {len(parts[0].columns)}"
+                counts = (
+                    f"{len(right.columns)} columns, and the one before has {len(parts[0].columns)}"
+                )
                 raise mismatch(step.expression, f"this query has {counts}.")
             parts.append(right)
             if not isinstance(step, exp.Union):

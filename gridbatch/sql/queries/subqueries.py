@@ -84,7 +84,9 @@ def _compared(
 
 def _check_width(query: exp.Expr, result: Result, wanted: int) -> None:
     if len(result.columns) != wanted:
-        raise mismatch(query, f"this subquery has {len(result.columns)} columns, and needs {wanted}.")
+        raise mismatch(
+            query, f"this subquery has {len(result.columns)} columns, and needs {wanted}."
+        )
 
 
 def _scalar(node: exp.Expr, block: "Block") -> Bound:
@@ -135,7 +137,9 @@ def _is_in_doubt(value: Bound, candidate: Bound, rows: Rows, outer: Rows) -> Bou
 
 
 def _doubt(value: Bound, count: Bound, present: Bound) -> Bound:
-    return any_of([call("<", present, count), all_of([call("is_null", value), call(">", count, 0)])])
+    return any_of(
+        [call("<", present, count), all_of([call("is_null", value), call(">", count, 0)])]
+    )
 
 
 def _any(symbol: str, pairs: list[tuple[Bound, Bound]], rows: Rows, outer: Rows) -> Bound:
@@ -145,7 +149,9 @@ def _any(symbol: str, pairs: list[tuple[Bound, Bound]], rows: Rows, outer: Rows)
         if len(pairs) == 1:
             doubt = _is_in_doubt(*pairs[0], rows, outer)
         else:
-            doubt = _exists_where([call("coalesce", each, True) for each in equalities], rows, outer)
+            doubt = _exists_where(
+                [call("coalesce", each, True) for each in equalities], rows, outer
+            )
     else:
         ((value, candidate),) = pairs
         totals = Totals(rows)

@@ -106,7 +106,9 @@ def _named(node: exp.Table, name: str, scope: Scope, translate: Translate) -> Re
     if id(node) in scope.context.tables:
         table = scope.context.tables[id(node)]
         whole = table.source if isinstance(table, Open) else table
-        return _with_own_names(whole, list(map(Column, whole.names, columns_of(whole).values())), [], name, scope)
+        return _with_own_names(
+            whole, list(map(Column, whole.names, columns_of(whole).values())), [], name, scope
+        )
     if definition := named_query(node):
         result = scope.named_queries[id(definition)]
         return _with_own_names(result.rows.node, result.columns, result.rows.links, name, scope)
@@ -138,7 +140,9 @@ def _range(node: exp.Anonymous, scope: Scope, translate: Translate) -> Result:
         raise misuse(node, f"{node.name} takes integers: an end, or a start, an end and a step.")
     integers, name = range(*numbers), node.name.lower()
     if name == "generate_series":
-        integers = range(integers.start, integers.stop + (1 if integers.step > 0 else -1), integers.step)
+        integers = range(
+            integers.start, integers.stop + (1 if integers.step > 0 else -1), integers.step
+        )
     field = column(scope.context.fresh(name), pa.int64())
     leaf = Generated(pa.schema({field.detail: field.type}), integers, scope.context.default_chunks)
     return Result(scope.rows(leaf), [Column(name, field)])
@@ -156,7 +160,9 @@ def values_of(node: exp.Values, scope: Scope, translate: Translate) -> Result:
         raise unsupported(node, "A field or a subquery in several rows of VALUES")
     with at(node):
         arrays = [_as_array(values) for values in zip(*records, strict=True)]
-    leaf = scope.context.constants({scope.context.fresh(f"col{n}"): a for n, a in enumerate(arrays)})
+    leaf = scope.context.constants(
+        {scope.context.fresh(f"col{n}"): a for n, a in enumerate(arrays)}
+    )
     fields = columns_of(leaf).values()
     return Result(scope.rows(leaf), [Column(f"col{n}", value) for n, value in enumerate(fields)])
 

@@ -59,7 +59,9 @@ class _Pass:
         rows = self.block.rows
         operands = [each for _, values in self.functions for each in values]
         names = dict(zip(operands, rows.names_of(operands), strict=True))
-        functions = [_of_fields(f, [names[each] for each in values]) for f, values in self.functions]
+        functions = [
+            _of_fields(f, [names[each] for each in values]) for f, values in self.functions
+        ]
         add_window(rows, functions, by, keys)
 
 
@@ -78,9 +80,8 @@ def add_windows(block: Block, trees: Sequence[exp.Expr], defined: Sequence[exp.E
             by = tuple(map(block.value, parts.get("partition_by", ())))
             frame = _frame(parts.get("spec"), block)
             keys = keys_of(parts.get("order"), block)
-            if frame.by_value and (frame.start or frame.end):
-                if len(keys) == 2 and len(parts["order"].expressions) == 1:
-                    raise unsupported(tree, "NULLS FIRST in a RANGE with an offset")
+            if frame.by_value and (frame.start or frame.end) and len(keys) != 1:
+                raise misuse(tree, "a RANGE with an offset needs one order, with nulls last.")
             own = passes.setdefault((by, tuple(keys)), _Pass(block))
             results[id(tree)] = _function(call_of(tree.this), frame, own)
     for (by, order), own in passes.items():
@@ -92,7 +93,9 @@ def add_windows(block: Block, trees: Sequence[exp.Expr], defined: Sequence[exp.E
 def _parts(tree: exp.Expr, defined: Sequence[exp.Expr]) -> dict[str, Any]:
     """With those of the named window that it builds on."""
     only(tree, "this", "partition_by", "order", "spec", "alias", "over")
-    own = {name: tree.args[name] for name in ("partition_by", "order", "spec") if tree.args.get(name)}
+    own = {
+        name: tree.args[name] for name in ("partition_by", "order", "spec") if tree.args.get(name)
+    }
     if not (name := tree.args.get("alias")):
         return own
     base = the_one(name, defined, lambda each: each.name)
@@ -124,8 +127,8 @@ def _offset(spec: exp.Expr, which: str, kind: str, block: Block) -> Offset | Non
             raise misuse(spec, f"a frame cannot {which} at UNBOUNDED {side.upper()}.")
         return None
     size = constant_of(block.value(given), "A frame's offset")
-    is_valid = isinstance(size, int | float | Decimal | timedelta) and size >= size * 0
-    if not is_valid or not side or (kind == "rows" and type(size) is not int):
+    sorts = (int,) if kind == "rows" else (int, float, Decimal, timedelta)
+    if type(size) not in sorts or abs(size) != size or not side:
         raise misuse(given, "a frame's offset is a number or an interval, 0 or more.")
     return -size if side == "preceding" else size
 

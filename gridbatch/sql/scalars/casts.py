@@ -89,8 +89,15 @@ def _rounded(number: Bound, target: pa.DataType, function: str) -> Bound:
 
 
 def _numeral(text: Bound, function: str) -> Bound:
-    cut = call("str.replace_regex", text, r"^([^eE]*\.\d{30})\d+\s*$|^.*[eE]-(?:2[2-9]|[3-9]\d|\d{3})$", r"0\1")
-    return call(function, call("str.replace_regex", cut, r"^0(\s*[-+ ])", r"\1"), detail=_ANY_NUMERAL)
+    cut = call(
+        "str.replace_regex",
+        text,
+        r"^([^eE]*\.\d{30})\d+\s*$|^.*[eE]-(?:2[2-9]|[3-9]\d|\d{3})$",
+        r"0\1",
+    )
+    return call(
+        function, call("str.replace_regex", cut, r"^0(\s*[-+ ])", r"\1"), detail=_ANY_NUMERAL
+    )
 
 
 def _from_text(text: Bound, target: pa.DataType, function: str) -> Bound:
@@ -121,5 +128,7 @@ def as_text(value: Bound) -> Bound:
         return call("float_text", value)
     if types.is_timestamp(value.type) or types.is_time(value.type):
         text = call("str.replace_regex", text, r"\.0+($|[Z+-])|(\.\d*?[1-9])0+($|[Z+-])", r"\1\2\3")
-        return call("str.replace_regex", call("str.replace", text, "Z", "+00"), r"([+-]\d\d)00$", r"\1")
+        return call(
+            "str.replace_regex", call("str.replace", text, "Z", "+00"), r"([+-]\d\d)00$", r"\1"
+        )
     return text

@@ -31,8 +31,13 @@ _UNITS = {
     "microsecond": ("microseconds", 1),
 }
 _SHORT_UNITS = {"y": "year", "yr": "year", "mon": "month", "w": "week", "d": "day", "h": "hour"} | {
-    **{"hr": "hour", "m": "minute", "min": "minute", "s": "second", "sec": "second"},
-    **{"ms": "millisecond", "us": "microsecond"},
+    "hr": "hour",
+    "m": "minute",
+    "min": "minute",
+    "s": "second",
+    "sec": "second",
+    "ms": "millisecond",
+    "us": "microsecond",
 }
 _PART = r"\s*([+-]?\d+(?:\.\d+)?)\s*([a-z]+)\s*"
 

@@ -98,7 +98,9 @@ def calculate(symbol: str, left: Bound, right: Bound) -> Bound:
             is_whole = symbol == "//" and all(types.is_integer(v.type) for v in (left, right))
             if is_whole:
                 return call("quotient", left, right)
-            return call("/", *(as_float(v) if types.is_decimal(v.type) else v for v in (left, right)))
+            return call(
+                "/", *(as_float(v) if types.is_decimal(v.type) else v for v in (left, right))
+            )
         case "//":
             return call("/", left, right)
         case "%":

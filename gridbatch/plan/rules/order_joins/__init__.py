@@ -1,6 +1,6 @@
 """Where no order is observed, join tables in the order that the estimates make cheapest.
 
-Conditions over a cross join become its keys, and semi, anti and left joins go where they cost least.
+Conditions over a cross join become its keys. Semi, anti and left joins move too.
 """
 
 from collections.abc import Sequence

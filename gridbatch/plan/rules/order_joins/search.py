@@ -71,6 +71,7 @@ def _joined(left: Plan, right: Plan, sizes: Sizes) -> Plan:
     small, big = sorted((left, right), key=lambda side: side.num_bytes)
     is_inner = right.tables not in sizes.needs
     staying = [side for side in (big, small) if side.index and side.index <= keys]
+    stays: Plan | None
     if len(staying) == 2 and big.index == small.index:
         moved_bytes, stays = 0.0, left
     elif big in staying:
@@ -101,7 +102,11 @@ def _finished(plan: Plan, graph: Graph, sizes: Sizes) -> Node:
         # Of equal fields, only the leading one shows later steps how the records lie.
         equal = leading.get(sizes.first_equal(value.detail), value)
         columns[name] = equal if are_alike(equal.type, value.type) else value
-    return node if list(columns.items()) == list(columns_of(node).items()) else projected(node, columns)
+    return (
+        node
+        if list(columns.items()) == list(columns_of(node).items())
+        else projected(node, columns)
+    )
 
 
 def _built(plan: Plan, graph: Graph, sizes: Sizes) -> tuple[Node, dict[str, Bound]]:

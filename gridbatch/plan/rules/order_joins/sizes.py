@@ -51,7 +51,9 @@ class Sizes:
             if self._is_edge(condition) and not self._is_connected(self._tables_of([condition])):
                 self._add(condition)
         self._estimates = [estimate(each.table) for each in members]
-        self._key_values = {key: min(map(self._values, names)) for key, names in self._equal.items()}
+        self._key_values = {
+            key: min(map(self._values, names)) for key, names in self._equal.items()
+        }
         self._shares = {condition: self._share(condition) for condition in self.conditions}
         carried = [*graph.outputs.values(), *graph.last_conditions, *self.conditions]
         wanted = frozenset().union(*(value.fields for value in carried))

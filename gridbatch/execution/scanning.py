@@ -14,7 +14,7 @@ from gridbatch.ops.changes.edits import PLACE_FIELD
 from gridbatch.ops.sort.merge import merge
 from gridbatch.storage.segments.scan import read_segment
 from gridbatch.storage.segments.statistics import segment_ranges
-from gridbatch.storage.segments.writer import MAX_ROW_GROUP_BYTES
+from gridbatch.storage.segments.writer import MAX_ROW_GROUP_BYTES, row_group_bytes
 
 _MIN_MERGE_BATCH_BYTES = 64 * KIB
 _BATCH_BYTES_PER_FIELD = 32 * KIB
@@ -62,7 +62,8 @@ def read_chunk(
         Stream(subschema(schema, read), read_segment(file, schema, read, batch_bytes, test))
         for file in files
     ]
-    return project(merge(streams, order, workspace), names)
+    group_bytes = row_group_bytes(len({*read, *(test.fields if test else ())}))
+    return project(merge(streams, order, workspace, file_reader_bytes=group_bytes), names)
 
 
 def _is_vector(file: SegmentFile) -> bool:

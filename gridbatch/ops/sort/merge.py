@@ -17,7 +17,6 @@ from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.model.units import MIB
 
 _MAX_FAN_IN = 128
-_FILE_READER_BYTES = 2 * MIB
 _DOMINANT_SHARE = 0.8
 
 Batches = Iterable[pa.RecordBatch]
@@ -28,13 +27,17 @@ def merge(
     keys: Sequence[str],
     ws: Workspace,
     descending: Sequence[bool] | None = None,
+    file_reader_bytes: int = 2 * MIB,
 ) -> Stream:
-    """Merge one or more streams of one schema. Equal keys come in the order of their streams."""
+    """Merge one or more streams of one schema. Equal keys come in the order of their streams.
+
+    `file_reader_bytes` is what each stream holds beside its batch.
+    """
     if len(streams) == 1:
         return streams[0]
     read_keys = functools.partial(SortKeys.of, keys=keys, descending=descending)
     sources = [stream.batches for stream in streams]
-    reader_bytes = ws.batch_bytes + _FILE_READER_BYTES
+    reader_bytes = ws.batch_bytes + file_reader_bytes
     return Stream(streams[0].schema, merge_sources(sources, read_keys, ws, reader_bytes))
 
 

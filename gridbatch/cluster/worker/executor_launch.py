@@ -14,6 +14,9 @@ _MODULE = "gridbatch.cluster.worker.executor"
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc hands each freed NumPy array back to the kernel, and faults it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),
     "PYTHONIOENCODING": "utf-8:backslashreplace",
 }
 

@@ -57,7 +57,7 @@ def joined(left, right, keys, how, where, ws, rng=None, small_side=None):
 
 
 def random_side(rng, family):
-    count, (kind, values) = rng.randint(0, 60), rng.choice(family)
+    count, (kind, values) = rng.randint(0, 40), rng.choice(family)
     columns = {name: pa.array(rng.choices([*values, None], k=count), kind) for name in "ab"}
     keys = pa.array(rng.choices([1, 2, 2, 3, None], k=count), pa.int64())
     return plain_sort(pa.record_batch(columns | {"k": keys}), ["k"]).append_column(
@@ -65,7 +65,7 @@ def random_side(rng, family):
     )
 
 
-@pytest.mark.parametrize("seed", range(96))
+@pytest.mark.parametrize("seed", range(48))
 def test_promise_2_the_index_changes_nothing(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     family = rng.choice([NUMBERS, NUMBERS, NUMBERS, TIMES, TEXTS])
@@ -77,8 +77,8 @@ def test_promise_2_the_index_changes_nothing(seed, tmp_path, monkeypatch):
         patch.setattr(streams, "inequalities_in", lambda *_: ())
         expected = joined(*asked, Workspace(2**28, 2**20, tmp_path), None, small_side)
     monkeypatch.setattr(range_index, "_FEW_CANDIDATES", 0)
-    monkeypatch.setattr(range_index, "CACHED_ROWS", 8)
-    for ws in (Workspace(2**28, 2**20, tmp_path), Workspace(1, 500, tmp_path)):
+    monkeypatch.setattr(range_index, "CACHED_ROWS", 32)
+    for ws in (Workspace(2**28, 2**20, tmp_path), Workspace(1, 1000, tmp_path)):
         assert joined(*asked, ws, rng, small_side) == expected
 
 

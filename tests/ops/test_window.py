@@ -168,7 +168,8 @@ def test_promise_2_windows_are_as_in_duckdb(seed, database, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_promise_2_top_gives_the_first_of_each_key(seed, tmp_path):
+def test_promise_2_top_gives_the_first_of_each_key(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr("gridbatch.ops.window.top._STRETCH_ROWS", 3)
     rng, records, order_by = random_case(seed, max_records=200)
     keys = rng.choices([None, "a", "b"], k=len(records))
     records = records.append_column("key", pa.array(keys, pa.string()))

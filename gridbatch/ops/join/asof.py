@@ -13,14 +13,16 @@ from gridbatch.columns.kernels import decimals
 from gridbatch.columns.keys.common_form import common_key_readers
 from gridbatch.columns.keys.cursor import Cursor, Keyed
 from gridbatch.columns.keys.kinds import canonical_floats
+from gridbatch.columns.keys.searching import locate
 from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.columns.types.casting import cast_exactly
 from gridbatch.columns.types.widening import widen
 from gridbatch.ops.join.row_ranges import MISSING, Side, row_pairs
 from gridbatch.ops.join.streams import OutputField, join_schema
-from gridbatch.ops.window.offsets import Offset, check_offset, measurable, moved, places_among
+from gridbatch.ops.window.offsets import Offset, check_offset, measurable, moved
 from gridbatch.ops.window.pieces import small_batches
+from gridbatch.ops.window.searching import places_among
 
 DIRECTIONS = ("backward", "forward", "nearest")
 
@@ -111,34 +113,59 @@ class _Matcher:
         count, direction = len(lefts.batch), self._nearness.direction
         if not len(rights.batch):
             return np.full(count, MISSING)
-        places = places_among(rights.keys, lefts.keys, np.full(count, self._passes_equals))
+        places, starts, stops = self._places(lefts.keys, rights.keys)
+
+        def neighbours(is_back: bool) -> Numbers:
+            rows, is_match = (places - 1, places > starts) if is_back else (places, places < stops)
+            is_match &= self._are_near(lefts, rights, rows, is_back)
+            return np.where(is_match, rows, MISSING)
+
         if direction != "nearest":
-            return self._checked(lefts, rights, places - (direction == "backward"), direction)
-        earlier = self._checked(lefts, rights, places - 1, "backward")
-        later = self._checked(lefts, rights, places, "forward")
+            return neighbours(direction == "backward")
+        earlier, later = neighbours(is_back=True), neighbours(is_back=False)
         own, theirs = self._measured(lefts, 0), self._measured(rights, 1)
         is_nearer = _is_nearer_to_later(gather(theirs, earlier), own, gather(theirs, later))
         return np.where((earlier == MISSING) | (is_nearer & (later != MISSING)), later, earlier)
 
-    def _checked(self, lefts: Keyed, rights: Keyed, rows: Numbers, direction: str) -> Numbers:
-        """The same right rows, or MISSING for those that are no match."""
-        inside = rows.clip(0, len(rights.batch) - 1)
-        is_match = (inside == rows) & ~lefts.keys.nulls()
+    def _places(self, left: SortKeys, right: SortKeys) -> tuple[Numbers, Numbers, Numbers]:
+        """Where each left record falls among the right ones, and where its key starts and stops.
+
+        Keys are compared once for each run. The records then go by numbers that stand for them.
+        """
+        width = self._num_key_columns
+        keys = [SortKeys(s.columns[:width], [False] * width, s.num_rows) for s in (left, right)]
+        own, theirs = (np.append(np.flatnonzero(each.starts()), each.num_rows) for each in keys)
+        runs, found = np.zeros(1, np.int64), np.ones(1, np.bool_)
+        if width:
+            runs, found = locate(
+                keys[1].take(theirs[:-1]), keys[0].take(own[:-1]), needles_sorted=True
+            )
+        # Keys that the right lacks may share an even number, since they all fall in one place.
+        labels = (2 * runs + found).repeat(np.diff(own))
+        known_labels = (2 * np.arange(len(theirs) - 1) + 1).repeat(np.diff(theirs))
+        sought, known = (
+            SortKeys(
+                [as_arrow(numbers), *side.columns[width:]],
+                [False, *side.descending[width:]],
+                len(numbers),
+            )
+            for numbers, side in ((labels, left), (known_labels, right))
+        )
+        places = places_among(known, sought, np.full(left.num_rows, self._passes_equals))
+        return places, theirs[runs].repeat(np.diff(own)), theirs[runs + found].repeat(np.diff(own))
+
+    def _are_near(self, lefts: Keyed, rights: Keyed, rows: Numbers, is_back: bool) -> Flags:
+        """Whether neither has a null, and they are within the tolerance."""
+        flags = ~lefts.keys.nulls()
         if (nulls := rights.keys.nulls()).any():
-            is_match &= ~nulls.take(inside)
-        is_match &= self._key_of(lefts).equals(self._key_of(rights).take(inside))
+            flags &= ~nulls.take(rows, mode="clip")
         if (tolerance := self._nearness.tolerance) is not None:
             # The far end of a range that runs from the left record, backwards or forwards.
-            is_back, own = direction == "backward", self._measured(lefts, 0)
-            limits, _ = moved(own, tolerance, is_end=True, is_descending=is_back)
-            theirs = gather(measurable(self._measured(rights, 1)), inside)
-            limit, found = (SortKeys([each], [is_back], len(rows)) for each in (limits, theirs))
-            is_match &= ~limit.precedes(found)
-        return np.where(is_match, rows, MISSING)
-
-    def _key_of(self, keyed: Keyed) -> SortKeys:
-        count = self._num_key_columns
-        return SortKeys(keyed.keys.columns[:count], [False] * count, keyed.keys.num_rows)
+            ends, _ = moved(self._measured(lefts, 0), tolerance, is_end=True, is_descending=is_back)
+            theirs = gather(measurable(self._measured(rights, 1)), rows.clip(0, len(nulls) - 1))
+            limit, found = (SortKeys([each], [is_back], len(rows)) for each in (ends, theirs))
+            flags &= ~limit.precedes(found)
+        return flags
 
     def _measured(self, keyed: Keyed, side: int) -> pa.Array:
         name = self._nearness.at[side]

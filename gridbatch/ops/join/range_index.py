@@ -19,7 +19,7 @@ from gridbatch.expr.evaluate import evaluate
 from gridbatch.model.errors import SchemaError
 from gridbatch.ops.join.inequalities import Inequality
 from gridbatch.ops.join.row_ranges import MISSING, Side, spell_out
-from gridbatch.ops.window.offsets import places_among
+from gridbatch.ops.window.searching import places_among
 
 RowPairs = tuple[Numbers, Numbers]
 
@@ -99,7 +99,8 @@ class _Index:
             self._sorted.append(second.take(by_second))
             ranks[by_second] = np.arange(count, dtype=np.int32)
         ranks = ranks.take(order)
-        self._reach = np.maximum.accumulate((key_starts << _ROW_BITS) - ranks)
+        reach = np.maximum.accumulate((key_starts << _ROW_BITS) - ranks)
+        self._reach = SortKeys([as_arrow(reach)], [False], count)
         """It ascends with the keys, and within one as the best rank so far falls."""
         # The last place stands for the partner of a record that has none.
         self.rows = np.append(order, MISSING)
@@ -123,7 +124,10 @@ class _Index:
         starts, stops, limits = key_starts, places[0], np.ones(len(rows), np.int64)
         if len(places) > 1:
             limits = places[1]
-            starts = np.searchsorted(self._reach, (key_starts << _ROW_BITS) - limits, "right")
+            sought = SortKeys([as_arrow((key_starts << _ROW_BITS) - limits)], [False], len(rows))
+            starts = places_among(
+                self._reach, sought, np.ones(len(rows), np.bool_), are_sorted=False
+            )
         stops = np.where(can_match, stops, 0)
         if not is_pair.all():
             last = len(self.rows) - 1

@@ -19,7 +19,8 @@ from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.ops.aggregate.functions import State, states_of
 from gridbatch.ops.window.functions import Windowing
-from gridbatch.ops.window.offsets import Offset, measurable, moved, places_among, run_edges
+from gridbatch.ops.window.offsets import Offset, measurable, moved
+from gridbatch.ops.window.searching import places_among, run_edges
 
 _OPEN_BLOCKS = 4
 _COUNTS = ("records", "runs of ties", "first ties", "last ties")

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.batching import MAX_BATCH_BYTES, cut, gather, record_size_bound
-from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers
+from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.stream import Workspace
 from gridbatch.model.errors import SchemaError
 from gridbatch.ops.aggregate.functions import Aggregation, State
 from gridbatch.ops.aggregate.whole_groups import Collector, within_batch
 from gridbatch.ops.window.blocks import Blocks
-from gridbatch.ops.window.functions import PICKS, Frame, WindowFunction
+from gridbatch.ops.window.functions import PICKS, SHIFTS, Frame, WindowFunction
 from gridbatch.ops.window.offsets import Offset
 from gridbatch.ops.window.ranges import Ranges, of_all_values, state_of_ranges
 
@@ -40,6 +40,9 @@ class Computation:
     def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         functions = self._block.windowing.functions
         columns = [*self._block.batch.columns, *map(self._column, functions)]
+        if all(function.function != "list" for function in functions):
+            yield from cut(pa.RecordBatch.from_arrays(columns, schema=schema), self._ws.batch_bytes)
+            return
         for rows in _with_room_for_lists(columns, self._ws.batch_bytes):
             pieces = [_spelled_out(column[rows]) for column in columns]
             yield from cut(pa.RecordBatch.from_arrays(pieces, schema=schema), self._ws.batch_bytes)
@@ -49,7 +52,7 @@ class Computation:
         if (aggregation := function.aggregation) is not None:
             return self._aggregate(aggregation, frame)
         if function.function in PICKS:
-            return self._pick(function, self._ranges(frame))
+            return self._pick(function, frame)
         return as_arrow(self._ranking(function))
 
     @cached_property
@@ -73,7 +76,7 @@ class Computation:
                 return (self._tie_edges[1] - starts) / (stops - starts)
             case "ntile":
                 rows = self._positions - starts
-                size, num_longer = np.divmod(stops - starts, min(function.n, _FARTHEST_ROWS))
+                size, num_longer = np.divmod(stops - starts, _in_reach(function.n))
                 late = (rows - num_longer) // np.maximum(size, 1)
                 return np.where(rows < num_longer * (size + 1), rows // (size + 1), late) + 1
         runs, outline = self._block.tie_starts.astype(np.int64).cumsum(), self._blocks.outline
@@ -94,20 +97,15 @@ class Computation:
             return self._blocks.value_edges(self._number, offset, is_end=is_end)
         if by_value:
             return self._tie_edges[is_end]
-        assert isinstance(offset, int)
-        edges = self._positions + (max(-_FARTHEST_ROWS, min(offset, _FARTHEST_ROWS)) + is_end)
-        if offset:
-            (np.minimum if offset > 0 else np.maximum)(
-                edges, self._key_edges[offset > 0], out=edges
-            )
+        edges = self._positions + ((rows := _in_reach(offset)) + is_end)
+        if rows:
+            (np.minimum if rows > 0 else np.maximum)(edges, self._key_edges[rows > 0], out=edges)
         return edges
 
-    def _pick(self, function: WindowFunction, ranges: Ranges) -> pa.Array:
+    def _pick(self, function: WindowFunction, frame: Frame) -> pa.Array:
         assert function.field is not None
         batch = self._block.batch
-        skipped = min(function.n, _FARTHEST_ROWS) - 1 if function.function == "nth_value" else 0
-        exists = ranges.size() > skipped
-        wanted = ranges.stops - 1 if function.function == "last_value" else ranges.starts + skipped
+        wanted, exists = self._picked(function, frame)
         nothing = batch.column(function.field)[:0]
         values = self._blocks.take(function.field, np.where(exists, wanted, -1), nothing)
         if function.other is None or pa.types.is_null((defaults := batch[function.other]).type):
@@ -115,8 +113,24 @@ class Computation:
         both = pa.concat_arrays([values.cast(defaults.type), defaults])
         return gather(both, np.arange(len(values)) + len(values) * ~exists)
 
+    def _picked(self, function: WindowFunction, frame: Frame) -> tuple[Numbers, Flags]:
+        """The position of the record whose value each takes, and whether there is one."""
+        if function.function in SHIFTS:
+            wanted = self._positions + (rows := _in_reach(frame.start))
+            return wanted, wanted < self._key_edges[1] if rows > 0 else wanted >= self._key_edges[0]
+        ranges = self._ranges(frame)
+        skipped = _in_reach(function.n) - 1 if function.function == "nth_value" else 0
+        wanted = ranges.stops - 1 if function.function == "last_value" else ranges.starts + skipped
+        return wanted, ranges.size() > skipped
+
     def _aggregate(self, aggregation: Aggregation, frame: Frame) -> pa.Array:
         is_by_key = frame.is_whole and aggregation.function != "list"
+        if not is_by_key and self._blocks.outline is None and aggregation.field is not None:
+            values = self._block.batch.column(aggregation.field)
+            if (
+                plain := self._ranges(frame).plain_result(aggregation.function, values)
+            ) is not None:
+                return plain
         for state in aggregation.states:
             if (state, frame) not in self._states:
                 self._states[state, frame] = (
@@ -200,6 +214,11 @@ class Computation:
                     f" memory, and {stop - start:,} do not fit. Narrow the frame, or add memory."
                 )
         return pa.concat_arrays(held)
+
+
+def _in_reach(rows: Offset | None) -> int:
+    assert isinstance(rows, int)
+    return max(-_FARTHEST_ROWS, min(rows, _FARTHEST_ROWS))
 
 
 def _with_room_for_lists(columns: list[pa.Array], batch_bytes: int) -> Iterator[slice]:

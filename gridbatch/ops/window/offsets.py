@@ -1,4 +1,4 @@
-"""Values that lie a given distance from others, and where they fall among sorted records."""
+"""Values that lie a given distance from others."""
 
 import math
 from datetime import timedelta
@@ -8,13 +8,12 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.buffers import Flags, as_arrow, as_numbers, null_flags
 from gridbatch.columns.constants import constant_array
 from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.kernels import decimals
 from gridbatch.columns.keys.kinds import canonical_floats, tick_nanoseconds
-from gridbatch.columns.keys.searching import locate
-from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+from gridbatch.columns.keys.sort_keys import orderable
 from gridbatch.columns.types.families import is_number
 from gridbatch.model.errors import SchemaError
 
@@ -83,24 +82,3 @@ def in_steps(offset: Offset, kind: pa.DataType) -> Fraction:
     if pa.types.is_date(kind):
         return exact * in_steps(timedelta(days=1), kind)
     return exact * Fraction(10) ** int(kind.scale) if pa.types.is_decimal(kind) else exact
-
-
-def places_among(
-    known: SortKeys, sought: SortKeys, is_past: Flags, *, are_sorted: bool = True
-) -> Numbers:
-    """How many of the sorted keys precede each sought one, or where `is_past`, also equal it."""
-    places, found = locate(known, sought, needles_sorted=are_sorted)
-    found &= is_past
-    if not found.any():
-        return places
-    starts = known.starts()
-    if starts.all():
-        return places + found
-    return np.where(found, run_edges(starts)[1].take(places, mode="clip"), places)
-
-
-def run_edges(starts: Flags) -> tuple[Numbers, Numbers]:
-    """For each row, where its run starts and where the next one does."""
-    edges = np.append(np.flatnonzero(starts), len(starts))
-    sizes = np.diff(edges)
-    return edges[:-1].repeat(sizes), edges[1:].repeat(sizes)

@@ -1,5 +1,6 @@
 """Cutting a stream in which each key's records are side by side, so that no key is split."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -39,7 +40,7 @@ def small_batches(batches: Iterator[pa.RecordBatch], ws: Workspace) -> Iterator[
 def key_pieces(
     stream: Stream, keys: Sequence[str], ws: Workspace
 ) -> Iterator[WholeKeys | LargeKey]:
-    runs = key_runs(Stream(stream.schema, small_batches(stream.batches, ws)), keys)
+    runs = key_runs(Stream(stream.schema, workable(stream.batches, ws.batch_bytes)), keys)
     ahead = next(runs, None)
 
     def one_key() -> LargeKey:
@@ -58,9 +59,11 @@ def key_pieces(
 
     while ahead is not None:
         batch, starts = ahead
-        if last_start := len(starts) - 1 - int(starts[::-1].argmax()):
-            yield batch[:last_start], starts[:last_start]
-            ahead = batch[last_start:], starts[last_start:]
+        firsts = np.flatnonzero(starts)
+        nearest = np.searchsorted(firsts, np.arange(0, firsts[-1], _PIECE_ROWS))
+        for start, stop in itertools.pairwise(np.unique([*firsts[nearest], firsts[-1]])):
+            yield batch[start:stop], starts[start:stop]
+        ahead = batch[firsts[-1] :], starts[firsts[-1] :]
         yield _whole_if_small(one_key(), min(ws.memory_bytes // 2, MAX_BATCH_BYTES))
 
 

@@ -1,7 +1,7 @@
 """Aggregates of overlapping ranges of rows, in a time that does not follow their lengths."""
 
 import math
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from gridbatch.columns.batching import gather
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers
 from gridbatch.columns.kernels import decimals, statistics
-from gridbatch.columns.kernels.groups import Groups, present
+from gridbatch.columns.kernels.groups import Groups, present, zero_filled
 from gridbatch.columns.keys.permutation import sort_order
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
 from gridbatch.ops.aggregate.functions import State
@@ -42,18 +42,40 @@ class Ranges(Groups):
     def _float_total(self, numbers: Numbers) -> Numbers:
         """Floats are cut into integers, so that no rounding outside a range gets into it."""
         totals, rest = np.zeros(self.count), numbers
-        if not (is_finite := np.isfinite(numbers)).all():
-            rest = np.where(is_finite, numbers, 0.0)
+        if not math.isfinite(largest := _magnitude(numbers)):
+            is_finite = np.isfinite(numbers)
             for flags, value in ((numbers > 0, np.inf), (numbers < 0, -np.inf)):
                 totals[self.total(flags & ~is_finite) > 0] += value
             totals[self.total(np.isnan(numbers)) > 0] = np.nan
-        room_bits = 63 - int(self._lengths.max(initial=0)).bit_length()
-        while largest := max(rest.max(initial=0), -rest.min(initial=0)):
+            rest = np.where(is_finite, numbers, 0.0)
+            largest = _magnitude(rest)
+        room_bits = 63 - self._longest.bit_length()
+        while largest:
             unit = math.ldexp(1, max(math.frexp(largest)[1] - room_bits, -1074))
-            units = (rest / unit).astype(np.int64)
-            totals += self.total(units) * unit
-            rest = rest - units * unit
+            whole = rest / unit
+            np.trunc(whole, out=whole)
+            totals += self.total(whole.astype(np.int64)) * unit
+            whole *= unit
+            rest = np.subtract(rest, whole, out=whole)
+            largest = _magnitude(rest)
         return totals
+
+    @cached_property
+    def _longest(self) -> int:
+        return int(self._lengths.max(initial=0))
+
+    def plain_result(self, function: str, values: pa.Array) -> pa.Array | None:
+        """A sum or a mean, if it cannot come near the limits of an int64 or a float64."""
+        is_float = values.type == pa.float64()
+        if function not in ("sum", "mean") or not (
+            is_float or pa.types.is_signed_integer(values.type)
+        ):
+            return None
+        numbers, counts = zero_filled(values), self.size(present(values))
+        if not _magnitude(numbers) * self._longest < (1e300 if is_float else 2**62):
+            return None
+        totals, is_empty = self.total(numbers), counts == 0
+        return as_arrow(totals if function == "sum" else totals / (counts + is_empty), is_empty)
 
     def first_rows(self, chosen: Flags | None = None) -> Numbers:
         inner = self.among(chosen)
@@ -74,21 +96,32 @@ class Ranges(Groups):
         before = _totals_before(chosen)
         return Ranges(before.take(self.starts), before.take(self.stops))
 
-    def levels(self) -> Iterator[tuple[int, Numbers]]:
-        """Each power of two, with the ranges that are as long but not twice as long."""
-        bit_lengths = np.frexp(self._lengths)[1].astype(np.int8)
-        for level in range(int(bit_lengths.max(initial=0))):
-            yield 1 << level, np.flatnonzero(bit_lengths == level + 1)
+    def levels(self) -> Numbers:
+        """For each range, the greatest power of two that it is as long as, or 0."""
+        powers = np.arange(max(1, self._longest.bit_length()))
+        return np.append(0, powers.repeat(1 << powers)).take(self._lengths)
 
     def best(self, pick: np.ufunc, numbers: Numbers) -> Numbers:
         """The least or the greatest of each range that is not empty."""
-        results = np.zeros(self.count, numbers.dtype)
-        for width, chosen in self.levels():
-            if width > 1:  # Each number now stands for the `width` that start with it.
-                numbers = pick(numbers[: -width // 2], numbers[width // 2 :])
-            ends = self.starts.take(chosen), self.stops.take(chosen) - width
-            results[chosen] = pick(*map(numbers.take, ends))
+        if not self._longest:
+            return np.zeros(self.count, numbers.dtype)
+        # In row k, each number stands for the 2**k that start with it.
+        table = np.empty((self._longest.bit_length(), len(numbers)), numbers.dtype)
+        table[0] = numbers
+        for level in range(1, len(table)):
+            half, count = 1 << (level - 1), len(numbers) - (1 << level) + 1
+            below = table[level - 1]
+            pick(below[:count], below[half : half + count], out=table[level, :count])
+        levels = self.levels()
+        rows = levels * len(numbers)
+        ends = rows + self.starts, rows + self.stops - (1 << levels)
+        with np.errstate(invalid="ignore"):
+            results: Numbers = pick(*(table.take(each, mode="clip") for each in ends))
         return results
+
+
+def _magnitude(numbers: Numbers) -> float:
+    return max(float(numbers.max(initial=0)), -float(numbers.min(initial=0)))
 
 
 def _totals_before(numbers: Numbers) -> Numbers:
@@ -127,7 +160,8 @@ def _is_plain(values: pa.Array) -> bool:
     """Whether NumPy orders them as keys are ordered, and equal ones are alike."""
     if values.type in (pa.float32(), pa.float64()):
         numbers = as_numbers(values)
-        return not (np.isnan(numbers).any() or np.signbit(numbers[numbers == 0]).any())
+        least = numbers.min(initial=1)
+        return bool(least > 0 or not (np.isnan(least) or np.signbit(numbers[numbers == 0]).any()))
     return bool(pa.types.is_integer(values.type) or pa.types.is_temporal(values.type))
 
 
@@ -142,7 +176,9 @@ def _moments(values: pa.Array, ranges: Ranges) -> pa.Array:
     ranges = ranges.among(present(values))
     numbers = as_numbers(decimals.to_float(values.drop_null()))
     means, squares = np.zeros(ranges.count), np.zeros(ranges.count)
-    for width, chosen in ranges.levels():
+    levels = np.where(ranges.size() > 0, ranges.levels(), -1).astype(np.int8)
+    for level in range(int(levels.max(initial=-1)) + 1):
+        width, chosen = 1 << level, np.flatnonzero(levels == level)
         starts, stops = ranges.starts.take(chosen), ranges.stops.take(chosen)
         own_pivots = (starts + width - 1) & -width
         is_new = np.diff(own_pivots, prepend=-1) > 0

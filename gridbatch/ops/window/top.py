@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import gather, head, rebatch
+from gridbatch.columns.batching import gather, head, rebatch, workable
 from gridbatch.columns.buffers import Numbers, as_numbers, null_flags
 from gridbatch.columns.encodings import decoded, decoded_batch
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
 from gridbatch.columns.keys.words import word_readers
 from gridbatch.columns.stream import Stream, Workspace
-from gridbatch.ops.window.offsets import run_edges
-from gridbatch.ops.window.pieces import small_batches, sorted_pieces
+from gridbatch.ops.window.pieces import sorted_pieces
+from gridbatch.ops.window.searching import run_edges
+
+_STRETCH_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -27,53 +29,71 @@ class Ranking:
 
 def contenders(stream: Stream, ranking: Ranking, ws: Workspace, *, has_runs: bool) -> Stream:
     """Drop most records that cannot win, and leave the rest in order. Cheaper forms may come."""
+    leading = stream.schema.field(ranking.order_by[0])
 
     def thinned(batch: pa.RecordBatch) -> pa.RecordBatch:
-        groups = _groups(batch, ranking.by, has_runs)
-        if groups.count * ranking.n < len(batch) // 2:
-            field = stream.schema.field(ranking.order_by[0])
-            leading = decoded(batch.column(field.name), field.type)
-            rows = _contending_rows(leading, ranking.descending[0], groups, ranking.n)
+        values = decoded(batch.column(leading.name), leading.type)
+        if values.null_count < len(values):
+            keys = [batch.column(key) for key in ranking.by]
+            scores = _scores(values, ranking.descending[0])
+            rows = (_contending_in_runs if has_runs else _contending)(keys, scores, ranking.n)
             batch = gather(batch, rows)
         return decoded_batch(batch, stream.schema)
 
-    batches = (
-        small_batches(stream.batches, ws) if has_runs else rebatch(stream.batches, ws.batch_bytes)
-    )
+    batches = (workable if has_runs else rebatch)(stream.batches, ws.batch_bytes)
     return Stream(stream.schema, map(thinned, batches))
 
 
-def _groups(batch: pa.RecordBatch, by: Sequence[str], has_runs: bool) -> Groups:
-    keys = [batch.column(key) for key in by]
-    if not has_runs:
-        return Groups.by_hashing(keys, len(batch))
+def _contending(keys: Sequence[pa.Array], scores: Numbers, n: int) -> Numbers:
+    groups = Groups.by_hashing(keys, len(scores))
+    if groups.count * n >= len(scores):
+        return np.arange(len(scores))
+    return np.flatnonzero(scores <= _bounds(groups, scores, n).take(groups.ids))
+
+
+def _contending_in_runs(keys: Sequence[pa.Array], scores: Numbers, n: int) -> Numbers:
+    """In long runs, the best of each few rows is enough to find a bound."""
     codes = [orderable(key.indices if pa.types.is_dictionary(key.type) else key) for key in keys]
-    firsts = np.flatnonzero(SortKeys(codes, [False] * len(by), len(batch)).starts())
-    return Groups(np.arange(len(firsts)).repeat(np.diff(firsts, append=len(batch))), len(firsts))
+    starts = SortKeys(codes, [False] * len(keys), len(scores)).starts()
+    firsts = np.flatnonzero(starts)
+    if len(firsts) * n >= len(scores):
+        return np.arange(len(scores))
+    sizes = np.diff(firsts, append=len(scores))
+    sample, counts = scores, sizes
+    if len(scores) >= 2 * _STRETCH_ROWS * n * len(firsts):
+        starts[::_STRETCH_ROWS] = True
+        stretches = np.flatnonzero(starts)
+        sample = np.minimum.reduceat(scores, stretches)
+        counts = np.diff(np.searchsorted(stretches, firsts), append=len(stretches))
+    bounds = _bounds(Groups(np.arange(len(firsts)).repeat(counts), len(firsts)), sample, n)
+    return np.flatnonzero(scores <= bounds.repeat(sizes))
 
 
-def _contending_rows(values: pa.Array, is_descending: bool, groups: Groups, n: int) -> Numbers:
-    """A key's rows are dealt into n heaps. The worst of their winners is a bound that n meet."""
-    if values.null_count == len(values):
-        return np.arange(len(values))
-    scores = _scores(orderable(values), is_descending)
-    worst = np.iinfo(scores.dtype).max
-    if values.null_count:
-        scores = np.where(null_flags(values), worst, scores)
+def _bounds(groups: Groups, scores: Numbers, n: int) -> Numbers:
+    """A key's scores are dealt into n heaps. The worst of their winners is a bound that n meet."""
     heaps = np.tile(np.arange(n) * groups.count, -(-len(scores) // n))[: len(scores)]
     heaps += groups.ids
-    winners = Groups(heaps, n * groups.count).reduce(np.minimum, scores, worst)
-    return np.flatnonzero(scores <= winners.reshape(n, -1).max(axis=0).take(groups.ids))
+    winners = Groups(heaps, n * groups.count).reduce(np.minimum, scores, _worst(scores))
+    bounds: Numbers = winners.reshape(n, -1).max(axis=0)
+    return bounds
 
 
 def _scores(values: pa.Array, is_descending: bool) -> Numbers:
-    """Integers that never contradict the order."""
-    if pa.types.is_integer(values.type):
-        return ~as_numbers(values) if is_descending else as_numbers(values)
-    readers = list(word_readers(SortKeys([values], [is_descending], len(values))))
-    # The first word of a column with nulls only says which they are.
-    readers = readers[bool(values.null_count) :]
-    return readers[0](None) if readers else np.zeros(len(values), np.uint64)
+    """Numbers that never contradict the order. Some value is not null."""
+    if values.type == pa.float64() and not np.isnan(as_numbers(values).min()):
+        scores = -as_numbers(values) if is_descending else as_numbers(values)
+    elif pa.types.is_integer((keys := orderable(values)).type):
+        scores = ~as_numbers(keys) if is_descending else as_numbers(keys)
+    else:
+        # The first word of a column with nulls only says which they are.
+        readers = list(word_readers(SortKeys([keys], [is_descending], len(keys))))
+        readers = readers[bool(keys.null_count) :]
+        scores = readers[0](None) if readers else np.zeros(len(keys), np.uint64)
+    return np.where(null_flags(values), _worst(scores), scores) if values.null_count else scores
+
+
+def _worst(scores: Numbers) -> float:
+    return np.inf if scores.dtype.kind == "f" else np.iinfo(scores.dtype).max
 
 
 def first_of_each_key(

@@ -7,11 +7,13 @@ import pyarrow as pa
 
 from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, value_offsets
 from gridbatch.columns.stream import Stream
-from gridbatch.model.units import MIB
+from gridbatch.model.units import KIB, MIB
 
 MAX_BATCH_BYTES = 512 * MIB
 """Far enough below 2 GiB that joining a few batches cannot overflow a text column."""
 _ROW_NUMBER_BYTES = 8
+_BYTES_PER_FIELD = 32 * KIB
+_MAX_WIDE_BATCH_BYTES = 32 * MIB
 _MAX_WAITING_BATCHES = 256
 _WORKABLE_BYTES = MIB
 
@@ -24,6 +26,11 @@ def batch_size(batch: pa.RecordBatch) -> int:
             values = batch.column(place).dictionary
             size += values.nbytes * batch.num_rows // max(1, len(values)) - values.nbytes
     return int(max(size, _ROW_NUMBER_BYTES * batch.num_rows))
+
+
+def wide_batch_bytes(num_fields: int) -> int:
+    """Each field of each batch has a fixed cost, which a batch of this size makes up for."""
+    return min(num_fields * _BYTES_PER_FIELD, _MAX_WIDE_BATCH_BYTES)
 
 
 def record_sizes(batch: pa.RecordBatch) -> Numbers:

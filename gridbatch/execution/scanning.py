@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Collection, Sequence
 
+from gridbatch.columns.batching import wide_batch_bytes
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Fields, Task, kept_fields, load_schema, project, subschema
 from gridbatch.expr.bound import Bound, all_of
@@ -14,10 +15,9 @@ from gridbatch.ops.changes.edits import PLACE_FIELD
 from gridbatch.ops.sort.merge import merge
 from gridbatch.storage.segments.scan import read_segment
 from gridbatch.storage.segments.statistics import segment_ranges
-from gridbatch.storage.segments.writer import MAX_ROW_GROUP_BYTES, row_group_bytes
+from gridbatch.storage.segments.writer import row_group_bytes
 
 _MIN_MERGE_BATCH_BYTES = 64 * KIB
-_BATCH_BYTES_PER_FIELD = 32 * KIB
 _COMPACT_BATCH_BYTES = 20 * MIB
 
 
@@ -71,12 +71,11 @@ def _is_vector(file: SegmentFile) -> bool:
 
 
 def _batch_bytes(task: Task, num_fields: int, *, is_compact: bool) -> int:
-    """Each field of each batch has a fixed cost, so more is decoded at once where memory allows.
+    """More than usual for wide or compact records, where memory allows.
 
     Records are compact if they come in cheaper forms, or only some of them do.
     """
-    wide_bytes = min(num_fields * _BATCH_BYTES_PER_FIELD, MAX_ROW_GROUP_BYTES)
-    wanted_bytes = max(wide_bytes, _COMPACT_BATCH_BYTES if is_compact else 0)
+    wanted_bytes = max(wide_batch_bytes(num_fields), _COMPACT_BATCH_BYTES if is_compact else 0)
     affordable_bytes = 0 if task.context.batch_bytes else task.workspace.memory_bytes // 32
     return max(task.workspace.batch_bytes, min(wanted_bytes, affordable_bytes))
 

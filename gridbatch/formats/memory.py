@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from gridbatch.columns.batching import cut, empty_batch, rebatch
+from gridbatch.columns.batching import cut, empty_batch, rebatch, wide_batch_bytes
 from gridbatch.columns.blocks import decode_block, encode_block
 from gridbatch.columns.foreign import open_arrow_stream
 from gridbatch.columns.types.schemas import normalize_batch, normalize_schema, unify
@@ -32,16 +32,21 @@ def arrow_batches(data: Any, batch_bytes: int) -> Iterator[pa.RecordBatch]:
         stream = open_arrow_stream(data)
         yield empty_batch(normalize_schema(stream.schema))
         for batch in stream:
-            for piece in cut(batch, batch_bytes):
+            for piece in cut(batch, _block_bytes(stream.schema, batch_bytes)):
                 yield normalize_batch(piece)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise InputError(f"The {type(data).__name__} cannot be read as Arrow: {error}") from error
 
 
+def _block_bytes(schema: pa.Schema, least_bytes: int = _BLOCK_BYTES) -> int:
+    # Half, since a task holds a whole block however little memory it has.
+    return max(least_bytes, wide_batch_bytes(len(schema)) // 2)
+
+
 def spool_arrow(data: Any, scratch_dir: Path) -> Source:
     batches = arrow_batches(data, _BLOCK_BYTES)
     schema = next(batches).schema
-    return SpooledSource("from_arrow", rebatch(batches, _BLOCK_BYTES), schema, scratch_dir)
+    return SpooledSource("from_arrow", rebatch(batches, _block_bytes(schema)), schema, scratch_dir)
 
 
 def spool_records(iterable: Iterable[Any], scratch_dir: Path) -> Source:
@@ -74,7 +79,8 @@ class SpooledSource(TypedSource):
             self._path.touch()
         try:
             for batch in batches:
-                schema = unify([schema, batch.schema])
+                if not batch.schema.equals(schema, check_metadata=True):
+                    schema = unify([schema, batch.schema])
                 block = encode_block(batch, compress=False)
                 with _naming_disk_errors(self._path), self._path.open("ab") as file:
                     file.write(block)

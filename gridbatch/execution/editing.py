@@ -10,7 +10,8 @@ import pyarrow as pa
 from gridbatch.columns.buffers import Numbers, as_numbers
 from gridbatch.columns.spill import Spool
 from gridbatch.columns.stream import Stream
-from gridbatch.execution.task import Task, dump_schema, project
+from gridbatch.columns.types.schemas import conform
+from gridbatch.execution.task import Task, dump_schema, load_schema, project
 from gridbatch.model.tables import PLACE, FileKind, Role, Segment
 from gridbatch.model.task import SegmentFile
 from gridbatch.ops.changes.edits import DIGEST, ORDINAL, ORDINAL_FIELD, having, marker_schema
@@ -55,12 +56,13 @@ def apply_edits(
     edits: Stream,
     schema: pa.Schema,
     order: Sequence[str],
-    files: Sequence[SegmentFile],
-    marker_files: Sequence[SegmentFile],
+    inputs: tuple[int, int] | None,
     task: Task,
 ) -> None:
-    """`files` are the chunk's segments, and `edits` may lack the fields of sorts that it lacks."""
-    context, removals, markers = task.context, Removals(files), Spool(task.workspace)
+    """`inputs` are the table's segments and its markers. `edits` needs only the fields it uses."""
+    context = task.context
+    files = context.segments(inputs[0]) if inputs else ()
+    removals, markers = Removals(files), Spool(task.workspace)
 
     def additions() -> Iterator[pa.RecordBatch]:
         for batch in edits.batches:
@@ -78,7 +80,9 @@ def apply_edits(
     if touched := removals.touched():
         written.append(_new_vector(files, touched, task))
     if markers.num_records:
-        written.append(_new_markers(markers, marker_files, marker_schema(schema), task))
+        written.append(
+            _new_markers(markers, inputs[1] if inputs else None, marker_schema(schema), task)
+        )
     context.save_segments(dump_schema(schema), written)
 
 
@@ -94,16 +98,26 @@ def _new_vector(
 
 
 def _new_markers(
-    markers: Spool, files: Sequence[SegmentFile], schema: pa.Schema, task: Task
+    markers: Spool, table_input: int | None, schema: pa.Schema, task: Task
 ) -> SegmentFile:
-    taken, num_markers = [], markers.num_records
-    for file in reversed(files):
-        if file.num_records > _MARKER_GROWTH * num_markers:
-            break
-        taken.append(file)
-        num_markers += file.num_records
-    earlier = (read_segment(file, schema, None, task.workspace.batch_bytes) for file in taken)
-    batches = chain(*earlier, markers.drain())
+    batches, taken, num_markers = markers.drain(), [], markers.num_records
+    if table_input is not None:
+        for file in reversed(task.context.segments(table_input)):
+            if file.num_records > _MARKER_GROWTH * num_markers:
+                break
+            taken.append(file)
+            num_markers += file.num_records
+        batches = chain(read_markers(task, table_input, taken, schema).batches, batches)
     (merged,) = write_segments(Stream(schema, batches), task.context.scratch_dir, None)
     role = Role(FileKind.MARKERS, replaces=tuple(stored(file).id for file in taken))
     return dataclasses.replace(merged, role=role)
+
+
+def read_markers(
+    task: Task, table_input: int, files: Sequence[SegmentFile], wanted: pa.Schema
+) -> Stream:
+    """A field that the table is only about to get is null."""
+    schema = marker_schema(load_schema(task.context.table_schema(table_input)))
+    names = [name for name in wanted.names if name in schema.names]
+    batches = (read_segment(file, schema, names, task.workspace.batch_bytes) for file in files)
+    return Stream(wanted, (conform(batch, wanted) for batch in chain.from_iterable(batches)))

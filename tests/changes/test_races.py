@@ -88,7 +88,10 @@ async def test_no_update_is_lost_or_doubled_while_nodes_are_killed():
             await node.kill()
             await node.restart()
 
-    async with gridbatch.LocalCluster(workers=3, chunks=3, replicas=2) as cluster, gridbatch.connect(cluster.address) as grid:
+    async with (
+        gridbatch.LocalCluster(workers=3, chunks=3, replicas=2) as cluster,
+        gridbatch.connect(cluster.address) as grid,
+    ):
         await of(grid, id=range(30), n=[0] * 30).distribute("id").save("t", keep="1h")
         victims = [cluster.workers[0], cluster.master, cluster.namenode, cluster.workers[1]]
         await asyncio.gather(kill_in_turn(victims), *map(add_ones, range(num_clients)))
@@ -101,7 +104,10 @@ async def test_no_update_is_lost_or_doubled_while_nodes_are_killed():
 async def test_changes_stay_local_are_repaired_and_are_erased_from_a_worker_that_was_away(tmp_path):
     secret = "Zq7#xK9!mW2$vB5%"
     options = {"workers": 3, "chunks": 6, "replicas": 2, "data_dir": tmp_path, "dead_after": 5}
-    async with gridbatch.LocalCluster(**options) as cluster, gridbatch.connect(cluster.address) as grid:
+    async with (
+        gridbatch.LocalCluster(**options) as cluster,
+        gridbatch.connect(cluster.address) as grid,
+    ):
         names = [secret, *map(str, range(5_000))]
         await of(grid, name=names, seq=[1] * len(names)).distribute("name").save("t", keep="1h")
         mode = Upsert(latest_by="seq", delete_when=field("gone"))

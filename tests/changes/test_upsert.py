@@ -132,6 +132,13 @@ def test_a_marker_outlasts_a_rename_and_a_widening_of_its_fields(grid, key, wide
         assert late.save("t", mode=Upsert(latest_by="at")).count() == expected
 
 
+def test_markers_are_taken_in_by_an_upsert_that_adds_a_field(grid):
+    log(grid, [(1, 5, "D", None)]).save("t", mode=LOGGED)
+    log(grid, [(2, 5, "D", None)]).derive(tier=1).save("t", mode=LOGGED, new_fields=True)
+    late = log(grid, [(key, 4, "I", "Oslo") for key in (1, 2, 3)]).save("t", mode=LOGGED)
+    assert values(late) == [(3, 4, "Oslo", None)]
+
+
 def test_markers_stay_in_few_files(grid):
     for key in range(9):
         log(grid, [(key, 5, "D", None)]).distribute("id", chunks=1).save("t", mode=LOGGED)

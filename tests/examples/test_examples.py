@@ -161,17 +161,24 @@ def test_pagerank(run):
     assert list(printed.values()) == sorted(printed.values(), reverse=True)
 
 
-def test_nightly_reports_the_same_when_it_is_run_again(run, address):
+def test_seen_before_reports_the_same_when_it_is_run_again(run, address):
     first, second = sorted((EXAMPLES / "data").glob("scans-*.csv"))
     earlier, later = rows(first.read_text()), rows(second.read_text())
     known = {scan["barcode"] for scan in earlier}
     expected = [scan | {"night": second.stem} for scan in later if scan["barcode"] in known]
-    assert rows(run("nightly.py", first)) == []
-    assert rows(run("nightly.py", second)) == expected != []
-    assert rows(run("nightly.py", second)) == expected
+    assert rows(run("seen_before.py", first)) == []
+    assert rows(run("seen_before.py", second)) == expected != []
+    assert rows(run("seen_before.py", second)) == expected
     with gridbatch.sync.connect(address) as grid:
         history = grid.table("scan_history").describe()
     assert (history.num_records, history.index) == (len(earlier + later), ["barcode"])
+
+
+@pytest.mark.slow
+def test_nightly_meets_each_kind_of_trouble_and_finds_its_answers_right(run):
+    printed = run("nightly.py")
+    for event in ("run twice", "reverted", "a check failed", "Every answer was right"):
+        assert event in printed
 
 
 @pytest.mark.slow

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from gridbatch.columns.buffers import as_flags
 from gridbatch.columns.stream import Stream
 from gridbatch.columns.types.families import key_kind
 from gridbatch.execution.differences import read_difference
-from gridbatch.execution.editing import apply_edits
+from gridbatch.execution.editing import apply_edits, read_markers
 from gridbatch.execution.erasing import erase
 from gridbatch.execution.task import Slot, Step, Task, project, subschema
 from gridbatch.expr.bound import Bound
@@ -32,7 +31,6 @@ from gridbatch.plan.logical.sources import PinnedTable
 from gridbatch.plan.physical.drafts import Draft
 from gridbatch.plan.physical.exchange import chunks_for, route, shuffle
 from gridbatch.plan.physical.flow import Flow
-from gridbatch.storage.segments.scan import read_segment
 
 
 def plan_numbered(node: Numbered, flow: Flow) -> Flow:
@@ -150,11 +148,9 @@ def _within(stream: Stream, condition: Bound, table: str, task: Task) -> Stream:
 
 
 def _read_markers(slot: Slot, rule: UpsertRule, task: Task) -> Stream:
-    schema = edits.marker_schema(rule.schema)
-    names = [edits.DIGEST, edits.KEY_HASH, *rule.latest_by]
-    files = task.context.segments(task.position(slot))
-    batches = (read_segment(file, schema, names, task.workspace.batch_bytes) for file in files)
-    return Stream(subschema(schema, names), chain.from_iterable(batches))
+    names, position = [edits.DIGEST, edits.KEY_HASH, *rule.latest_by], task.position(slot)
+    wanted = subschema(edits.marker_schema(rule.schema), names)
+    return read_markers(task, position, task.context.segments(position), wanted)
 
 
 def _upsert(
@@ -168,8 +164,8 @@ def _upsert(
 def _apply(
     stream: Stream, schema: pa.Schema, order: Names, slots: tuple[Slot, Slot] | None, task: Task
 ) -> None:
-    files = [task.context.segments(task.position(slot)) for slot in slots] if slots else [(), ()]
-    apply_edits(stream, schema, order, files[0], files[1], task)
+    inputs = (task.position(slots[0]), task.position(slots[1])) if slots else None
+    apply_edits(stream, schema, order, inputs, task)
 
 
 def _erase(

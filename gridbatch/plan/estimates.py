@@ -10,6 +10,7 @@ import pyarrow as pa
 from gridbatch.columns.keys.kinds import DAY_NANOSECONDS
 from gridbatch.columns.ranges import ValueRange, points
 from gridbatch.expr.bound import Bound
+from gridbatch.model.units import MIB
 from gridbatch.plan.logical.asof import AsOfJoin
 from gridbatch.plan.logical.calls import Producer
 from gridbatch.plan.logical.changes import Changes
@@ -27,6 +28,9 @@ from gridbatch.storage.segments.statistics import field_ranges
 _UNKNOWN_RECORDS = 1e9
 _VARIABLE_WIDTH_BYTES = 24
 _SHARE_OF_EQUALITY, _SHARE_OF_OTHERS = 0.1, 0.3
+_LEAST_OVERLAP = 0.001
+_SKIPPED_TO_BYTES = 2 * MIB
+"""What a chunk costs of which a single row group is read."""
 _MAX_CONDITION_SIZE = 200
 
 
@@ -58,9 +62,18 @@ def estimated_bytes(node: Node) -> float:
 
 
 def estimated_bytes_read(node: Scan) -> float:
-    """Before any record is skipped."""
+    """A range of the field that the chunks are sorted by skips the rest of each."""
     names = frozenset(node.names).union(*(each.fields for each in node.conditions))
-    return node.table.version.num_records * record_bytes(only(node.table.schema, names))
+    table = node.table.version
+    whole_bytes = table.num_records * record_bytes(only(node.table.schema, names))
+    sorted_by = set(table.layout.index[:1] if table.layout else ())
+    if not (on_key := [each for each in node.conditions if each.fields == sorted_by]):
+        return whole_bytes
+    source = _of_table(node)
+    share = _share_passing_all(
+        (c for c in on_key if _share_of_range(c, source) is not None), source
+    )
+    return min(whole_bytes, whole_bytes * share + len(table.chunks) * _SKIPPED_TO_BYTES)
 
 
 def _estimate(node: Node, *inputs: Estimate) -> Estimate:
@@ -151,8 +164,19 @@ def _of_join(node: Join, left: Estimate, right: Estimate) -> Estimate:
 
 
 def _passing(source: Estimate, conditions: Iterable[Bound]) -> Estimate:
-    share = math.prod(share_passing(condition, source) for condition in conditions)
-    return replace(source, records=source.records * share)
+    return replace(source, records=source.records * _share_passing_all(conditions, source))
+
+
+def _share_passing_all(conditions: Iterable[Bound], source: Estimate) -> float:
+    """The two ends of a field's range are not independent: each cuts off its own part."""
+    share, kept = 1.0, dict[frozenset[str], float]()
+    for condition in conditions:
+        if (own := _share_of_range(condition, source)) is None:
+            share *= share_passing(condition, source)
+        else:
+            before = kept.get(condition.fields, 1.0)
+            kept[condition.fields] = max(before + own - 1, before * own * _LEAST_OVERLAP)
+    return share * math.prod(kept.values())
 
 
 def share_passing(condition: Bound, source: Estimate) -> float:
@@ -173,19 +197,20 @@ def share_passing(condition: Bound, source: Estimate) -> float:
             and (isinstance(known.low, int) or known.num_values is not None)
         )
         return 1 / source.num_values([name or ""]) if is_counted else _SHARE_OF_EQUALITY
-    if function in ("<", "<=", ">", ">="):
-        return _share_of_range(condition, source)
-    return _SHARE_OF_OTHERS
+    share = _share_of_range(condition, source)
+    return _SHARE_OF_OTHERS if share is None else share
 
 
-def _share_of_range(comparison: Bound, source: Estimate) -> float:
+def _share_of_range(comparison: Bound, source: Estimate) -> float | None:
+    if comparison.function not in ("<", "<=", ">", ">="):
+        return None
     subject, bound = comparison.operands
     known = source.ranges.get(subject.field_name or "")
     if known is None or bound.constant is None or bound.type != subject.type:
-        return _SHARE_OF_OTHERS
+        return None
     low, high, (point,) = known.low, known.high, points(bound.detail)
     if any(each is None or isinstance(each, bytes) for each in (low, high, point)) or low == high:
-        return _SHARE_OF_OTHERS
+        return None
     below = min(1.0, max(0.0, (float(point) - float(low)) / (float(high) - float(low))))
     return below if comparison.function in ("<", "<=") else 1 - below
 

@@ -101,3 +101,11 @@ def test_the_last_day_of_the_calendar_is_planned_for_as_any_other(embedded_grid)
     days = embedded_grid.from_records(rows).cache()
     late = days.filter(field("day") > START).aggregate({"total": ("n", "sum")}, by="day")
     assert late.join(days, on="day").count() == 3
+
+
+def test_both_ends_of_a_range_count_in_telling_which_side_is_small(tables):
+    middle = tables[1].filter(field("id").between(30_000, 30_099)).select("code")
+    pairs = middle.join(tables[0], on="code").aggregate({"n": "count"})
+    codes = {each["code"] for each in FACTS[30_000:30_100]} - {None}
+    assert pairs.collect()["n"].to_pylist() == [sum(each["code"] in codes for each in FACTS)]
+    assert SKIPS in pairs.explain()

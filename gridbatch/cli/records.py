@@ -7,7 +7,7 @@ import typer
 from gridbatch.cli.command import AsJson, TableName, client_command
 from gridbatch.cli.connecting import Connection, records_made
 from gridbatch.cli.field_names import FIELDS, match_fields
-from gridbatch.cli.terminal import escaping_on_a_terminal, print_table
+from gridbatch.cli.terminal import escaping_on_a_terminal
 from gridbatch.cli.write_flags import (
     PATH_HELP,
     STANDARD_OUTPUT,
@@ -15,13 +15,12 @@ from gridbatch.cli.write_flags import (
     WriteFlags,
     report_written,
 )
+from gridbatch.client.printing import print_records
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from gridbatch.sync import Grid, Table
-
-_MAX_CELL_CHARACTERS = 60
 
 Fields = Annotated[
     list[str] | None, typer.Option(metavar=FIELDS, help="Only these fields, in this order.")
@@ -77,7 +76,7 @@ def head(
     if as_json:
         _print_json_records(first)
     else:
-        _print_records(first)
+        print_records(first)
 
 
 @commands.command()
@@ -136,21 +135,3 @@ def _print_json_records(records: "pa.Table") -> None:
     lines = ",".join(f"\n  {text}" for texts in objects for text in texts.to_pylist())
     with escaping_on_a_terminal():
         print(f"[{lines}\n]", flush=True)
-
-
-def _print_records(records: "pa.Table") -> None:
-    import pyarrow.types as kinds
-
-    from gridbatch.formats.export.rendering import as_text
-
-    columns = (as_text(column.combine_chunks()).to_pylist() for column in records.columns)
-    number_kinds = (kinds.is_integer, kinds.is_floating, kinds.is_decimal)
-    print_table(
-        records.schema.names,
-        zip(*([_shortened(text or "") for text in column] for column in columns), strict=True),
-        [field.name for field in records.schema if any(is_a(field.type) for is_a in number_kinds)],
-    )
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _MAX_CELL_CHARACTERS else text[: _MAX_CELL_CHARACTERS - 3] + "..."

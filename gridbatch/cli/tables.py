@@ -6,7 +6,8 @@ import typer
 
 from gridbatch.cli.command import AsJson, TableName, client_command
 from gridbatch.cli.connecting import Connection, admin
-from gridbatch.cli.terminal import counted, print_facts, print_json, print_table, remark, say
+from gridbatch.cli.terminal import counted, print_facts, print_json, remark, say
+from gridbatch.client.printing import print_table
 from gridbatch.model.units import format_bytes
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ import typer
 from gridbatch.cli.command import AsJson, TableName, client_command
 from gridbatch.cli.connecting import Connection, JobConnection
 from gridbatch.cli.read_flags import ReadFlags
-from gridbatch.cli.terminal import counted, print_json, print_table, say
+from gridbatch.cli.terminal import counted, print_json, say
+from gridbatch.client.printing import print_table
 
 commands = typer.Typer()
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from gridbatch.client import exporting, saving
+from gridbatch.client import arguments, exporting, saving
 from gridbatch.client.action import action, action_giving_self
 from gridbatch.client.arguments import Duration, FieldNames
 from gridbatch.client.background import in_thread
@@ -16,7 +16,9 @@ from gridbatch.client.builders import TableBuilders
 from gridbatch.client.frames import as_pandas, frame_library
 from gridbatch.client.modes import Mode, Upsert
 from gridbatch.client.preparing import COUNT, Save, Work
+from gridbatch.client.printing import print_records
 from gridbatch.client.reconciling_builders import ReconcilingBuilders
+from gridbatch.client.reshaping_builders import ReshapingBuilders
 from gridbatch.client.running import (
     describe_plan,
     planned_schema,
@@ -94,7 +96,7 @@ async def describe(table: TableBuilders) -> TableDescription:
         return TableDescription.of(await session.dfs.pin(node.table, lease_id))
 
 
-class TableActions(WindowBuilders, ReconcilingBuilders):
+class TableActions(WindowBuilders, ReconcilingBuilders, ReshapingBuilders):
     @action
     async def count(self) -> int:
         """Run the job, and return its number of records."""
@@ -112,6 +114,12 @@ class TableActions(WindowBuilders, ReconcilingBuilders):
         """Return the first record, or None if there is none."""
         found = [batch for batch in await _all_batches(self.limit(1), "first") if len(batch)]
         return to_records(found[0])[0] if found else None
+
+    @action
+    async def show(self, n: int = 10) -> None:
+        """Print the first records, in aligned columns."""
+        first = self.limit(arguments.count(n, "n", "show", minimum=0))
+        print_records(pa.Table.from_batches(await _all_batches(first, "show")))
 
     @action
     async def collect(self) -> pa.Table:

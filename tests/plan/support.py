@@ -11,6 +11,7 @@ import pyarrow as pa
 from gridbatch.client.opening import scan
 from gridbatch.client.preparing import COUNT, DELIVER
 from gridbatch.client.reconciling_builders import ReconcilingBuilders
+from gridbatch.client.reshaping_builders import ReshapingBuilders
 from gridbatch.client.window_builders import WindowBuilders
 from gridbatch.columns.blocks import decode_block
 from gridbatch.execution.task import dump_schema
@@ -68,7 +69,7 @@ def stored_in_pieces(bench, records, random):
     return bench.table("t", *({n: p[n].combine_chunks() for n in p.schema.names} for p in pieces))
 
 
-class Table(WindowBuilders, ReconcilingBuilders):
+class Table(WindowBuilders, ReconcilingBuilders, ReshapingBuilders):
     def planned(self, *rules, ending=DELIVER):
         """The logical plan after these rules, as text."""
         recipe, _ = self._recipe(ending)

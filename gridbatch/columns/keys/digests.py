@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags
+from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags
 from gridbatch.columns.constants import scalar
+from gridbatch.columns.keys.hashing import key_fingerprints
 from gridbatch.columns.keys.kinds import canonical_floats, storage, tick_nanoseconds
-from gridbatch.columns.keys.sort_keys import orderable
+from gridbatch.columns.keys.sort_keys import SortKeys, orderable
 from gridbatch.columns.nesting import split_lists
+from gridbatch.columns.types.families import key_kind
 
 DIGEST_TYPE = pa.binary(16)
 _BYTES = pa.large_binary()
@@ -27,6 +29,12 @@ def digests(columns: Sequence[pa.Array], label: bytes) -> pa.Array:
     spellings = _joined(scalar(label, _BYTES), *(_framed(spelt(column)) for column in columns))
     packed = b"".join(map(xxhash.xxh3_128_digest, spellings.to_pylist()))
     return pa.Array.from_buffers(DIGEST_TYPE, len(spellings), [None, pa.py_buffer(packed)])
+
+
+def any_fingerprints(columns: Sequence[pa.Array]) -> Numbers:
+    """As `hashing.fingerprints`, for one or more columns of any type."""
+    flat = [orderable(each) if key_kind(each.type) else spelt(each) for each in columns]
+    return key_fingerprints(SortKeys(flat, [False] * len(flat), len(flat[0])))
 
 
 def spelt(column: pa.Array) -> pa.Array:

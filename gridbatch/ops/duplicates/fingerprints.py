@@ -7,7 +7,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from gridbatch.columns.buffers import as_arrow, as_numbers
-from gridbatch.columns.keys.hashing import fingerprints
+from gridbatch.columns.keys.digests import any_fingerprints
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.ops.distribute import Router
 from gridbatch.ops.duplicates.sorted_keys import duplicates
@@ -23,7 +23,8 @@ _BESIDE_KEYS = pa.field("gridbatch.position", pa.int64())
 def mark(stream: Stream, keys: Sequence[str], chunk: int) -> Stream:
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in with_positions(stream, chunk).batches:
-            yield pa.record_batch([as_arrow(fingerprints(batch, keys)), batch.columns[-1]], _MARKS)
+            hashes = any_fingerprints(batch.select(keys).columns or [pa.nulls(len(batch))])
+            yield pa.record_batch([as_arrow(hashes), batch.columns[-1]], _MARKS)
 
     return Stream(_MARKS, batches())
 

@@ -14,6 +14,7 @@ from gridbatch.plan.logical import (
     ordering,
     reconciling,
     records,
+    reshaping,
     results,
     sources,
     unknown,
@@ -41,6 +42,7 @@ from gridbatch.plan.physical.changes import (
 from gridbatch.plan.physical.exchange import rereadable, shallow
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.generated import plan_generated
+from gridbatch.plan.physical.glimpses import plan_profile, plan_sample
 from gridbatch.plan.physical.joins import plan_join, plan_join_call
 from gridbatch.plan.physical.ordering import (
     plan_distribute,
@@ -66,6 +68,12 @@ from gridbatch.plan.physical.records import (
     plan_project,
 )
 from gridbatch.plan.physical.repeats import plan_distinct, plan_duplicates
+from gridbatch.plan.physical.reshaping import (
+    plan_explode,
+    plan_spread,
+    plan_spread_all,
+    plan_unpivot,
+)
 from gridbatch.plan.physical.results import (
     plan_count,
     plan_deliver,
@@ -105,6 +113,12 @@ PLANNERS: dict[type[Node], Callable[..., Any]] = {
     reconciling.MarkUnique: plan_mark_unique,
     reconciling.Check: plan_check,
     reconciling.Sift: plan_sift,
+    reshaping.Explode: plan_explode,
+    reshaping.Unpivot: plan_unpivot,
+    reshaping.Spread: plan_spread,
+    reshaping.SpreadAll: plan_spread_all,
+    reshaping.Sample: plan_sample,
+    reshaping.Profile: plan_profile,
     calls.RawRead: plan_raw_read,
     calls.MapCall: plan_map,
     calls.FilterCall: plan_filter_call,

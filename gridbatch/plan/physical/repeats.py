@@ -1,6 +1,5 @@
 """Duplicates and distinct."""
 
-from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -37,7 +36,11 @@ def positions_of_repeats(flow: Flow, keys: Names) -> Flow:
         None, _with_positions, arrangement=flow.arrangement, is_rereadable=flow.is_rereadable
     )
     positions = _repeated(numbered, keys).then(None, _only_positions)
-    return positions if flow.arrangement.gathers(keys) else _sent_home(positions, flow.num_chunks)
+    return (
+        positions
+        if flow.arrangement.gathers(keys)
+        else sent_home(positions, flow.num_chunks, "the repeats'")
+    )
 
 
 def plan_distinct(node: Distinct, flow: Flow) -> Flow:
@@ -66,21 +69,32 @@ def _repeated(flow: Flow, keys: Names) -> Flow:
 
 def _likely_duplicates(flow: Flow, keys: Names) -> Flow:
     """Keep every record whose key repeats, and hardly any other, by shuffling fingerprints."""
-    by_fingerprint = shuffle(
+    reason = f"duplicates compares fingerprints of {listed(keys)} first"
+    marks = fingerprints_together(flow, keys, reason)
+    repeats = marks.then("find repeats", _find_repeats, holds_memory=True)
+    return picked(flow, sent_home(repeats, flow.num_chunks, "the repeats'"), "pick repeats")
+
+
+def fingerprints_together(flow: Flow, keys: Names, reason: str) -> Flow:
+    """Each record's fingerprint and position, with equal fingerprints in one chunk."""
+    return shuffle(
         flow.then("fingerprint", _mark, keys),
         flow.default_chunks,
         partial(_by_fingerprint, flow.default_chunks),
-        f"of 16 bytes a record, because duplicates compares fingerprints of {listed(keys)} first",
+        f"of 16 bytes a record, because {reason}",
     )
-    repeats = by_fingerprint.then("find repeats", _find_repeats, holds_memory=True)
-    positions = _sent_home(repeats, flow.num_chunks)
-    picked = flow.beside(positions).then("pick repeats", _pick, positions.step, holds_memory=True)
-    return replace(picked, arrangement=flow.arrangement)
 
 
-def _sent_home(positions: Flow, num_chunks: int) -> Flow:
-    movement = "of the repeats' positions, because only their own chunks can pick them out"
+def sent_home(positions: Flow, num_chunks: int, whose: str) -> Flow:
+    movement = f"of {whose} positions, because only their own chunks can pick them out"
     return shuffle(positions, num_chunks, _by_chunk, movement)
+
+
+def picked(flow: Flow, positions: Flow, operator: str) -> Flow:
+    """Of each chunk, the records at the positions in that chunk of `positions`."""
+    return flow.beside(positions).then(
+        operator, _pick, positions.step, holds_memory=True, arrangement=flow.arrangement
+    )
 
 
 def _with_positions(stream: Stream, task: Task) -> Stream:

@@ -50,3 +50,8 @@ class Workspace:
     counters: TaskCounters = field(default_factory=TaskCounters)
     job_state: dict[str, Any] = field(default_factory=dict)
     stage_state: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def max_input_bytes(self) -> int:
+        """A batch this large is better worked on whole than cut."""
+        return max(self.batch_bytes, min(4 * self.batch_bytes, self.memory_bytes // 16))

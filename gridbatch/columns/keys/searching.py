@@ -10,6 +10,7 @@ from gridbatch.columns.keys.words import squeeze, varying_bits, word_readers
 
 _FEW_NEEDLES_RATIO = 64
 _FEW_KEYS_RATIO = 6
+_FEW_KEYS = 32
 _FEW_PLAIN_NEEDLES_RATIO = 16
 _TOLERABLE_TIE_SHARE = 0.05
 
@@ -47,6 +48,12 @@ def locate(
     if needles_sorted:
         # A stable sort merges two sorted runs in one pass, and leaves a needle before its equals.
         places = np.flatnonzero(np.argsort(summaries, kind="stable") < count) - np.arange(count)
+    elif len(known) <= _FEW_KEYS < count:
+        # A comparison with each is quicker than a search, whose branches cannot be foreseen.
+        places = np.zeros(count, np.uint8)
+        for word in known:
+            places += (sought > word).view(np.uint8)
+        places = places.astype(np.int64)
     else:
         places = np.searchsorted(known, sought)
     found = known.take(places, mode="clip") == sought

@@ -56,7 +56,7 @@ class SortedRuns:
 
     def __init__(self, finisher: Finisher, ws: Workspace) -> None:
         self._finisher, self._reduction = finisher, finisher.reduction
-        self._batch_bytes = ws.batch_bytes
+        self._batch_bytes, self._input_bytes = ws.batch_bytes, ws.max_input_bytes
         share_bytes = ws.memory_bytes // max(1, len(finisher.whole))
         self._collector_ws = dataclasses.replace(ws, memory_bytes=share_bytes)
         self._open: pa.RecordBatch | None = None
@@ -68,7 +68,7 @@ class SortedRuns:
 
     def _closed_keys(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         schema, by = self._reduction.schema, self._reduction.keys
-        joined = Stream(schema, workable(map(self._with_plain_keys, batches), self._batch_bytes))
+        joined = Stream(schema, workable(map(self._with_plain_keys, batches), self._input_bytes))
         for batch, starts in key_runs(joined, by):
             yield from self._add(batch, starts)
         if self._open is not None:

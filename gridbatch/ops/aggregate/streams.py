@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from gridbatch.columns.batching import cut, empty_batch
+from gridbatch.columns.batching import cut, empty_batch, rebatch
 from gridbatch.columns.encodings import decoded_batch
 from gridbatch.columns.keys.kinds import check_keys
 from gridbatch.columns.stream import Stream, Workspace
@@ -110,7 +110,7 @@ def _from_states(
     add = combiner.add_partials if finisher.is_partial else combiner.add
     overflow = itertools.chain.from_iterable(map(add, _pieces(stream.batches, ws)))
     if (first := next(overflow, None)) is None:
-        yield from map(finisher.results, _pieces(combiner.flush(), ws))
+        yield from map(finisher.results, rebatch(combiner.flush(), ws.batch_bytes))
         return
     partials = Stream(first.schema, itertools.chain([first], overflow, combiner.flush()))
     yield from _by_sorting(partials, finisher.reduction.keys, aggregations, ws)
@@ -180,7 +180,7 @@ def _check(schema: pa.Schema, by: Sequence[str], aggregations: Sequence[Aggregat
 
 
 def _pieces(batches: Iterable[pa.RecordBatch], ws: Workspace) -> Iterator[pa.RecordBatch]:
-    return (piece for batch in batches for piece in cut(batch, ws.batch_bytes))
+    return (piece for batch in batches for piece in cut(batch, ws.max_input_bytes))
 
 
 def _decoded(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Stream:

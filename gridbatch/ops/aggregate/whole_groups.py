@@ -10,6 +10,7 @@ from gridbatch.columns.batching import MAX_BATCH_BYTES, concatenate, detach, gat
 from gridbatch.columns.buffers import as_arrow
 from gridbatch.columns.kernels import statistics
 from gridbatch.columns.kernels.groups import Groups, present
+from gridbatch.columns.keys.packing import pack
 from gridbatch.columns.keys.permutation import sort_order, working_bytes
 from gridbatch.columns.keys.runs import key_runs
 from gridbatch.columns.keys.sort_keys import SortKeys
@@ -35,6 +36,13 @@ def _count_distinct(values: pa.Array, groups: Groups) -> pa.Array:
     ids = groups.ids
     if (chosen := present(values)) is not None:
         values, ids = values.filter(as_arrow(chosen)), ids[chosen]
+    if len(values) and len(words := pack([values])) == 1:
+        digits, size = words[0]
+        if len(values) < groups.count * size < 2**63:
+            # Sorting plain integers is quicker than hashing them.
+            packed = np.sort(ids * size + digits)
+            distinct = packed[np.append(True, packed[1:] != packed[:-1])]
+            return as_arrow(np.diff(np.searchsorted(distinct, np.arange(groups.count + 1) * size)))
     pairs = Groups.by_hashing([as_arrow(ids), values], len(values))
     firsts = ids if pairs.is_one_each else ids.take(pairs.first_rows())
     return as_arrow(np.bincount(firsts, minlength=groups.count))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import cut, gather, workable
+from gridbatch.columns.batching import cut, gather
 from gridbatch.columns.buffers import Numbers, as_numbers, null_flags
 from gridbatch.columns.keys.lookup import KeyTable
 from gridbatch.columns.keys.sort_keys import SortKeys
@@ -85,7 +85,7 @@ def probe(built: BuiltSide, side: int, other: JoinInput, pairing: Pairing) -> It
     wants_built = is_filtered or pairing.how in KEEPS_RIGHT
     matched = np.zeros(built.records.batch.num_rows, np.bool_) if wants_built else None
     can_pair = built.records.batch.num_rows or (pairing.how in KEEPS_LEFT and not is_filtered)
-    for batch in workable(other.stream.batches, pairing.batch_bytes) if can_pair else ():
+    for batch in other.stream.batches if can_pair else ():
         matches = built.match(batch, other)
         if how != "inner":
             matches = matches.settled(pairing, matched)

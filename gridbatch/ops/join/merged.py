@@ -32,7 +32,7 @@ class MergeJoin:
 
     def pairs(self) -> Iterator[Aligned]:
         left, right = cursors = [
-            Cursor(workable(side.stream.batches, self._ws.batch_bytes), side.read_keys)
+            Cursor(workable(side.stream.batches, self._ws.max_input_bytes), side.read_keys)
             for side in (self._left, self._right)
         ]
         keeps_left, keeps_right = self._how in KEEPS_LEFT, self._how in KEEPS_RIGHT

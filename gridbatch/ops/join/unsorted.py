@@ -7,7 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import MAX_BATCH_BYTES, batch_size, concatenate, detach, empty_batch
+from gridbatch.columns.batching import (
+    MAX_BATCH_BYTES,
+    batch_size,
+    concatenate,
+    detach,
+    empty_batch,
+    workable,
+)
 from gridbatch.columns.buffers import as_arrow
 from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.stream import Aligned, Stream, Workspace
@@ -33,6 +40,10 @@ def unsorted_pairs(
 ) -> Iterator[Aligned]:
     """`encoded` are fields of the small side that are best given in their cheaper forms."""
     small, large = sides[small_side], sides[1 - small_side]
+    large = replace(
+        large,
+        stream=Stream(large.stream.schema, workable(large.stream.batches, ws.max_input_bytes)),
+    )
     if shared_as in ws.stage_state:
         yield from probe(ws.stage_state[shared_as], small_side, large, pairing)
         return

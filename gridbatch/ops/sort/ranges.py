@@ -34,7 +34,9 @@ def sample_keys(stream: Stream, keys: Sequence[str]) -> pa.RecordBatch:
         num_records += batch.num_rows
         rows = np.flatnonzero(drawn <= (lots[-1] if len(lots) == _SAMPLE_RECORDS else 2**64 - 1))
         if len(rows):
-            rows = rows[np.argsort(drawn[rows])[:_SAMPLE_RECORDS]]
+            if len(rows) > _SAMPLE_RECORDS:
+                last = np.partition(drawn, _SAMPLE_RECORDS - 1)[_SAMPLE_RECORDS - 1]
+                rows = np.flatnonzero(drawn <= last)
             columns = [_shortened(gather(batch.column(name), rows)) for name in fields]
             lots = np.append(lots, drawn[rows])
             winners = np.argsort(lots)[:_SAMPLE_RECORDS]

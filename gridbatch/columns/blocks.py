@@ -39,12 +39,12 @@ def decode_block(data: bytes | memoryview | pa.Buffer) -> pa.RecordBatch:
 
 
 def join_tiny(decoded: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Join runs of tiny blocks of one schema, at far less cost for each than `rebatch` has."""
+    """Join runs of tiny blocks, at far less cost for each than `rebatch` has."""
     waiting: list[pa.RecordBatch] = []
     waiting_bytes = 0
     for batch in decoded:
         size = batch.get_total_buffer_size() + _BLOCK_OVERHEAD_BYTES
-        if waiting and waiting_bytes + size > _TINY_BYTES:
+        if waiting and (waiting_bytes + size > _TINY_BYTES or batch.schema != waiting[0].schema):
             yield concatenate(waiting)
             waiting, waiting_bytes = [], 0
         if size > _TINY_BYTES:

@@ -13,6 +13,8 @@ Each batch has a dictionary of its own. Its values are distinct and not null, in
 may belong to no record of the batch, so work done on them must not fail.
 """
 
+from collections.abc import Collection, Sequence
+
 import pyarrow as pa
 
 MAX_SHORT_DECIMAL_DIGITS = 18
@@ -48,3 +50,25 @@ def decoded_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         return batch
     columns = list(map(decoded, batch.columns, schema.types))
     return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def with_decoded(
+    batch: pa.RecordBatch, schema: pa.Schema, names: Collection[str]
+) -> pa.RecordBatch:
+    """The batch with these of its fields in their logical types."""
+    for name in names:
+        if batch.schema.field(name).type != (field := schema.field(name)).type:
+            place = batch.schema.get_field_index(name)
+            batch = batch.set_column(place, field, decoded(batch.column(place), field.type))
+    return batch
+
+
+def in_common_forms(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> list[pa.RecordBatch]:
+    """Decode the fields whose form differs between the batches, so that they can be joined."""
+    schemas = [batch.schema for batch in batches]
+    if all(each == schemas[0] for each in schemas):
+        return list(batches)
+    forms = zip(schema.names, *(each.types for each in schemas), strict=True)
+    mixed = [name for name, *types in forms if len(set(types)) > 1]
+    alike = (with_decoded(batch, schema, mixed) for batch in batches)
+    return [pa.RecordBatch.from_arrays(batch.columns, schema.names) for batch in alike]

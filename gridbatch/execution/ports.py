@@ -7,9 +7,13 @@ import pyarrow as pa
 
 from gridbatch.columns.batching import empty_batch, workable
 from gridbatch.columns.blocks import decode_block, encode_block, join_tiny
+from gridbatch.columns.encodings import decoded_batch
 from gridbatch.columns.stream import Stream
-from gridbatch.execution.task import Slot, Task
+from gridbatch.execution.task import Slot, Task, dump_schema, load_schema
 from gridbatch.ops.distribute import Router, scatter
+
+_LOGICAL_SCHEMA = b"gridbatch.logical_schema"
+"""In the metadata of a block that has cheaper forms."""
 
 MakeRouter = Callable[[pa.Schema, Task], Router]
 
@@ -45,7 +49,9 @@ def send_to_all(stream: Stream, task: Task) -> None:
 def send_routed(stream: Stream, make_router: MakeRouter, num_parts: int, task: Task) -> None:
     router = make_router(stream.schema, task)
     unwritten = set(range(num_parts))
-    for part, batch in scatter(stream, router, num_parts, task.workspace):
+    types, logical = stream.schema.types, {_LOGICAL_SCHEMA: dump_schema(stream.schema)}
+    for part, piece in scatter(stream, router, num_parts, task.workspace):
+        batch = piece if piece.schema.types == types else piece.replace_schema_metadata(logical)
         task.context.counters.bytes_shuffled += write_batch(task, part, batch, travels=True)
         unwritten.discard(part)
     if task.index == 0:  # One producer is enough to give every reader the schema.
@@ -66,7 +72,12 @@ def records_per_producer(task: Task, slot: Slot) -> list[int]:
     return [sum(len(decode_block(block)) for block in blocks) for blocks in producers]
 
 
-def receive(slot: Slot, task: Task) -> Stream:
+def receive(slot: Slot, task: Task, *, keeps_forms: bool = False) -> Stream:
     batches = join_tiny(read_batches(task, slot))
     first = next(batches)
-    return Stream(first.schema, workable(chain([first], batches), task.workspace.batch_bytes))
+    logical = (first.schema.metadata or {}).get(_LOGICAL_SCHEMA)
+    schema = first.schema if logical is None else load_schema(logical)
+    batches = chain([first], batches)
+    if not keeps_forms:
+        batches = (decoded_batch(batch, schema) for batch in batches)
+    return Stream(schema, workable(batches, task.workspace.batch_bytes))

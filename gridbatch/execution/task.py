@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,6 +53,8 @@ class Task:
         self.read_to_the_end: list[Stream] = []
         """The task fails if one of these does, even past the records that were wanted of it."""
         self.hints: tuple[Hint, ...] = ()
+        self.followers: Sequence[Task] = ()
+        """The same task for each further chunk that it reads in one stream with this one."""
         self.read_ahead: dict[object, tuple[Stream, list[Hint]]] = {}
         """The small side of a join and its hints, between the calls of the join's two steps."""
         batch_bytes = min(MAX_BATCH_BYTES, max(_MIN_BATCH_BYTES, context.memory_bytes // 96))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gridbatch.columns.batching import batch_size, cut, gather, rebatch
 from gridbatch.columns.buffers import Numbers
+from gridbatch.columns.encodings import with_decoded
 from gridbatch.columns.keys.hashing import bucket_numbers
 from gridbatch.columns.keys.kinds import key_values
 from gridbatch.columns.keys.sort_keys import SortKeys
@@ -21,6 +22,7 @@ Router = Callable[[pa.RecordBatch], tuple[Numbers | None, Numbers]]
 """Gives ascending row numbers, or None for each row once, and the chunk that each goes to."""
 
 _PIECE_BYTES = 256 * KIB
+_MIN_REPEATS_OF_A_CODE = 16
 
 
 def hash_router(keys: Sequence[str], num_chunks: int) -> Router:
@@ -64,9 +66,10 @@ def function_router(
 def scatter(
     stream: Stream, router: Router, num_chunks: int, ws: Workspace
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Give (chunk, records). Each chunk's records keep their order."""
+    """Give (chunk, records). Each chunk's records keep their order, and may keep cheaper forms."""
     buffer_bytes = min(max(ws.batch_bytes, num_chunks * _PIECE_BYTES), ws.memory_bytes // 8)
-    for batch in rebatch(stream.batches, buffer_bytes):
+    batches = (_worth_keeping(batch, stream.schema, num_chunks) for batch in stream.batches)
+    for batch in rebatch(batches, buffer_bytes):
         rows, chunks = router(batch)
         if num_chunks == 1 and rows is None:
             yield from ((0, piece) for piece in cut(batch, ws.batch_bytes))
@@ -75,6 +78,19 @@ def scatter(
         order = np.argsort(chunks.astype(np.min_scalar_type(num_chunks - 1)), kind="stable")
         counts = np.bincount(chunks, minlength=num_chunks)
         yield from _pieces(batch, order if rows is None else rows[order], counts, ws.batch_bytes)
+
+
+def _worth_keeping(batch: pa.RecordBatch, schema: pa.Schema, num_chunks: int) -> pa.RecordBatch:
+    """Each chunk's piece carries a whole dictionary, so only small ones stay."""
+    if batch.schema.types == schema.types:
+        return batch
+    costly = [
+        name
+        for name, column in zip(schema.names, batch.columns, strict=True)
+        if pa.types.is_dictionary(column.type)
+        and len(column.dictionary) * num_chunks * _MIN_REPEATS_OF_A_CODE > len(batch)
+    ]
+    return with_decoded(batch, schema, costly)
 
 
 def _pieces(

@@ -10,6 +10,7 @@ from fractions import Fraction
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from gridbatch.columns.blocks import decode_block, encode_block
@@ -389,10 +390,10 @@ def test_promise_8_one_key_with_more_values_than_fit_in_memory(function, tmp_pat
 
 
 @pytest.mark.parametrize("num_keys", [5, 40_000, 10**7])
-@pytest.mark.parametrize("memory_bytes", [4 * MIB, 256 * MIB])
-def test_many_records_with_keys_of_several_kinds(num_keys, memory_bytes, tmp_path):
+@pytest.mark.parametrize(("memory_bytes", "width"), [(4 * MIB, 0), (256 * MIB, 0), (256 * MIB, 50)])
+def test_many_records_with_keys_of_several_kinds(num_keys, memory_bytes, width, tmp_path):
     numbers = np.random.default_rng(0).integers(num_keys, size=150_000)
-    texts = pa.array(numbers // 2 * 1234567).cast(pa.string())
+    texts = pc.utf8_lpad(pa.array(numbers // 2 * 1234567).cast(pa.string()), width)
     table = pa.table({"text": texts, "odd": numbers % 2 << 62, "row": np.arange(len(numbers))})
     fields, ws = {"n": "count", "row": ("row", "first")}, Workspace(memory_bytes, MIB, tmp_path)
     _, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)

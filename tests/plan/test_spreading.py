@@ -1,8 +1,12 @@
 """Work is spread where one key has much of it, and gathered where there is little."""
 
+from decimal import Decimal
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from gridbatch import field
 from gridbatch.plan.physical import exchange, meeting
 from tests.plan.support import CACHE, Bench
 
@@ -66,3 +70,26 @@ def test_a_small_table_of_many_chunks_is_gathered_before_it_is_shuffled(tmp_path
     moved = table.distribute("k")
     assert [stage.num_tasks for stage in moved.stages(ending=CACHE)] == [40, 1, 40]
     assert [row["n"] for row in moved.cache().rows() if row["k"] == 1] == list(range(1, 40, 3))
+
+
+@pytest.mark.parametrize("num_slots", [None, 1])
+def test_codes_and_short_decimals_keep_their_values_through_shuffles(
+    num_slots, bench, all_is_large
+):
+    def chunk(start, count, towns):
+        numbers = range(start, start + count)
+        prices = pa.array([Decimal(n % 7) / 4 for n in numbers], pa.decimal128(9, 2))
+        return {"n": numbers, "town": [towns[n % len(towns)] for n in numbers], "price": prices}
+
+    chunks = chunk(0, 600, ["Oslo", None, "Lima"]), chunk(600, 2, ["Rome"]), chunk(602, 600, "ab")
+    table = bench.table("table", *chunks).derive(cost=field("price") * field("price"))
+    records = table.rows()
+    by_price = table.sort("price").rows(num_slots=num_slots)
+    assert by_price == sorted(records, key=lambda record: record["price"])
+    moved = table.distribute("town").cache()
+    assert moved.rows() == table.map(dict).distribute("town").rows()
+    lists = table.aggregate({"costs": ("cost", "list")}, by="town").rows(num_slots=num_slots)
+    assert {row["town"]: row["costs"] for row in lists} == {
+        town: [record["cost"] for record in records if record["town"] == town]
+        for town in ("Oslo", None, "Lima", "Rome", "a", "b")
+    }

@@ -13,10 +13,10 @@ from gridbatch.columns.buffers import (
     as_numbers,
     null_flags,
 )
-from gridbatch.columns.keys.lookup import WordTable
 from gridbatch.columns.keys.packing import pack
 from gridbatch.columns.keys.permutation import sort_order
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+from gridbatch.columns.keys.word_table import WordTable
 from gridbatch.columns.keys.words import word_readers
 
 _MAX_DIRECT_SLOTS_PER_ROW = 3

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.buffers import Numbers, value_offsets
+from gridbatch.columns.buffers import CACHED_ROWS, Numbers, value_offsets
 
 WORD_BYTES = 8
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(WORD_BYTES + 1)], np.uint64)
@@ -50,29 +50,28 @@ class ByteStrings:
         padded.view(np.uint8)[: len(self._data)] = self._data
         if self.shortest == self.longest:
             shape, strides = (count, len(self.lengths)), (WORD_BYTES, self.longest)
-            rows = np.ndarray(shape, np.uint64, padded, 0, strides)
+            strided = np.ndarray(shape, np.uint64, padded, 0, strides)
             return [
                 row & _FIRST_BYTES[min(max(self.longest - WORD_BYTES * at, 0), WORD_BYTES)]
-                for at, row in enumerate(rows)
+                for at, row in enumerate(strided)
             ]
-        # Two aligned reads and their shifts are faster than NumPy's one unaligned read.
-        places = self._starts >> 3
-        down = (self._starts << 3 & 63).view(np.uint64)
-        up = np.uint64(64) - down
-        lengths = self.lengths.astype(np.intp)
-        words, low = [], padded.take(places)
-        for at in range(count):
+        words = np.empty((count, len(self.lengths)), np.uint64)
+        for start in range(0, len(self.lengths), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
+            starts = np.subtract(self._offsets[:-1][rows], self._offsets[0], dtype=np.int64)
+            self._fill(words[:, rows], padded, starts, self.lengths[rows].astype(np.intp))
+        return list(words)
+
+    def _fill(self, words: Numbers, padded: Numbers, starts: Numbers, lengths: Numbers) -> None:
+        """Two aligned reads and their shifts are faster than NumPy's one unaligned read."""
+        places, down = starts >> 3, (starts << 3 & 63).view(np.uint64)
+        up, low = np.uint64(64) - down, padded.take(places)
+        for at, word in enumerate(words):
             high = padded[at + 1 :].take(places)
-            low >>= down
-            low |= high << up
+            np.bitwise_or(low >> down, high << up, out=word)
             if WORD_BYTES * (at + 1) > self.shortest:
-                masks = _FIRST_BYTES.take(
-                    np.arange(WORD_BYTES * (at + 1) + 1) - WORD_BYTES * at, mode="clip"
-                )
-                low &= masks.take(lengths, mode="clip")
-            words.append(low)
+                word &= _FIRST_BYTES.take(lengths - WORD_BYTES * at, mode="clip")
             low = high
-        return words
 
     def blocks(self, block_bytes: int, max_bytes: int) -> Iterator[tuple[Numbers | slice, Numbers]]:
         """Give the values of up to `max_bytes` as little-endian blocks, those of a size together.

@@ -45,9 +45,16 @@ def key_hashes(batch: pa.RecordBatch, keys: Sequence[str]) -> Numbers:
     hashes = np.zeros(batch.num_rows, np.uint32)
     for number, key in enumerate(keys):
         column = storage(batch.column(key))
+        by_code = None
+        if pa.types.is_dictionary(column.type):  # One more, since it may be empty.
+            by_code = np.append(_value_hashes(column.dictionary), np.uint32(0))
         for start in range(0, len(column), CACHED_ROWS):
             rows = slice(start, start + CACHED_ROWS)
-            own = _value_hashes(column[rows])
+            if by_code is None:
+                own = _value_hashes(column[rows])
+            else:
+                own = by_code.take(as_numbers(column.indices[rows]), mode="clip")
+                own[null_flags(column[rows])] = 0
             hashes[rows] = _murmur3(np.stack([hashes[rows], own]), None, 8) if number else own
     return hashes
 

@@ -7,9 +7,12 @@ import pyarrow as pa
 
 from gridbatch.columns.buffers import Flags, Numbers, as_limbs, as_numbers, null_flags
 from gridbatch.columns.keys.bytestrings import ByteStrings
-from gridbatch.columns.keys.sort_keys import orderable
+from gridbatch.columns.keys.hashing import key_fingerprints
+from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+from gridbatch.columns.keys.word_table import WordTable
 
 MAX_PACKED_TEXT_BYTES = 40
+_GLANCED_ROWS = 1024
 _WHOLE_WORD = 2**64
 
 Digits = tuple[Numbers, int]
@@ -54,15 +57,34 @@ def _digits(key: pa.Array) -> Iterator[Digits]:
         yield _ranged(_filled(as_numbers(key), nulls))
     elif pa.types.is_decimal(key.type):
         yield from (_ranged(_filled(limb, nulls)) for limb in as_limbs(key).T)
-    elif (strings := ByteStrings(key)).longest > MAX_PACKED_TEXT_BYTES:
-        encoded = key.dictionary_encode()
+    else:
+        yield from _text_digits(key, nulls)
+
+
+def _text_digits(key: pa.Array, nulls: Flags | None) -> Iterator[Digits]:
+    strings = ByteStrings(key)
+    is_even = strings.shortest == strings.longest <= MAX_PACKED_TEXT_BYTES
+    if not is_even and len(key[:_GLANCED_ROWS].unique()) <= _GLANCED_ROWS // 4:
+        encoded = key.dictionary_encode()  # Arrow's table is the quicker while it is small.
         yield _filled(as_numbers(encoded.indices), nulls), len(encoded.dictionary)
+    elif strings.longest > MAX_PACKED_TEXT_BYTES:
+        yield _first_equal_rows(SortKeys([key], [False], len(key))), len(key)
     else:
         words = [_filled(word.view(np.int64), nulls) for word in strings.words(strings.longest)]
         yield from ((word, _WHOLE_WORD) for word in words[:-1])
         yield from map(_ranged, words[-1:])
         if strings.shortest < strings.longest or not words:
             yield _filled(strings.lengths, nulls), strings.longest + 1
+
+
+def _first_equal_rows(keys: SortKeys) -> Numbers:
+    def confirm(firsts: Numbers, rows: Numbers) -> Flags:
+        agree = firsts == rows
+        others = np.flatnonzero(~agree)
+        agree[others] = keys.take(firsts[others]).equals(keys.take(rows[others]))
+        return agree
+
+    return WordTable([key_fingerprints(keys)], 1, confirm).first_rows
 
 
 def _filled(numbers: Numbers, nulls: Flags | None) -> Numbers:

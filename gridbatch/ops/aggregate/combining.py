@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from gridbatch.columns.batching import MAX_BATCH_BYTES, batch_size, concatenate, detach, gather
-from gridbatch.columns.encodings import decoded, decoded_batch
+from gridbatch.columns.encodings import decoded, in_common_forms
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.model.units import KIB, MIB
 from gridbatch.ops.aggregate.functions import State
@@ -81,12 +81,9 @@ class Held:
 
     def joined(self) -> pa.RecordBatch:
         batches = list(self.drain())
-        if self._schema is not None and any(b.schema != batches[0].schema for b in batches):
-            batches = [
-                pa.record_batch(decoded_batch(b, self._schema).columns, self._schema)
-                for b in batches
-            ]
-        return concatenate(batches)
+        return concatenate(
+            batches if self._schema is None else in_common_forms(batches, self._schema)
+        )
 
 
 def held_limit_bytes(memory_bytes: int) -> int:

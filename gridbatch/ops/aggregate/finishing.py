@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gridbatch.columns.batching import concatenate, detach, empty_batch, workable
 from gridbatch.columns.buffers import Flags
-from gridbatch.columns.encodings import decoded
+from gridbatch.columns.encodings import decoded, with_decoded
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.keys.runs import key_runs
 from gridbatch.columns.stream import Stream, Workspace
@@ -77,11 +77,9 @@ class SortedRuns:
             yield self._finisher.states(empty_batch(schema), Groups.by_hashing([], 0))
 
     def _with_plain_keys(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        for key in self._reduction.keys:
-            if batch.schema.field(key).type != (field := self._reduction.schema.field(key)).type:
-                place = batch.schema.get_field_index(key)
-                batch = batch.set_column(place, field, decoded(batch.column(key), field.type))
-        return without_dictionaries(batch)
+        return without_dictionaries(
+            with_decoded(batch, self._reduction.schema, self._reduction.keys)
+        )
 
     def _add(self, batch: pa.RecordBatch, starts: Flags) -> Iterator[pa.RecordBatch]:
         cuts = np.flatnonzero(starts)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gridbatch.columns.batching import empty_batch, gather
 from gridbatch.columns.buffers import Flags, Numbers
-from gridbatch.columns.encodings import decoded, decoded_batch
+from gridbatch.columns.encodings import decoded_batch, with_decoded
 from gridbatch.columns.keys.cursor import KeyReader
 from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Aligned, Stream
@@ -34,9 +34,7 @@ class JoinInput:
     """Those that the pairs carry."""
 
     def read_keys(self, batch: pa.RecordBatch) -> SortKeys:
-        schema = self.stream.schema
-        columns = {key: decoded(batch.column(key), schema.field(key).type) for key in self.keys}
-        return self.key_reader(pa.record_batch(columns))
+        return self.key_reader(with_decoded(batch, self.stream.schema, self.keys))
 
     def logical_batches(self) -> Iterator[pa.RecordBatch]:
         return (decoded_batch(batch, self.stream.schema) for batch in self.stream.batches)

@@ -118,5 +118,5 @@ def _numbered_and_sorted(side: JoinInput, ws: Workspace) -> JoinInput:
             start += len(batch)
 
     schema = side.stream.schema.append(pa.field(_ROW, pa.int64()))
-    stream = Stream(schema, sorted_batches(numbered(), side.read_keys, ws))
+    stream = Stream(schema, sorted_batches(Stream(schema, numbered()), side.read_keys, ws))
     return replace(side, stream=stream, fields=[*side.fields, _ROW])

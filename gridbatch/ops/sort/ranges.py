@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gridbatch.columns.batching import concatenate, detach, empty_batch, gather
 from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers
+from gridbatch.columns.encodings import with_decoded
 from gridbatch.columns.keys.hashing import scramble
 from gridbatch.columns.keys.searching import locate
 from gridbatch.columns.keys.sort_keys import SortKeys
@@ -93,4 +94,9 @@ def range_router(
     splitters: pa.RecordBatch, keys: Sequence[str], descending: Sequence[bool] | None
 ) -> Router:
     bounds = SortKeys.of(splitters, keys, descending)
-    return lambda batch: (None, locate(bounds, SortKeys.of(batch, keys, descending))[0])
+
+    def route(batch: pa.RecordBatch) -> tuple[None, Numbers]:
+        sought = SortKeys.of(with_decoded(batch, splitters.schema, keys), keys, descending)
+        return None, locate(bounds, sought)[0]
+
+    return route

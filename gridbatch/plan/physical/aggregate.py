@@ -23,6 +23,7 @@ from gridbatch.plan.arrangement import NO_CLAIMS, Arrangement, Names, listed, wi
 from gridbatch.plan.estimates import estimate, estimated_bytes
 from gridbatch.plan.logical.keyed import Aggregate
 from gridbatch.plan.logical.node import Observed
+from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.exchange import (
     chunks_for,
     gather,
@@ -49,13 +50,13 @@ def plan_aggregate(node: Aggregate, flow: Flow) -> Flow:
     if _has_many_values_for_few_keys(node, flow):
         return _by_values(node, records)
     if not keys:
-        partials = _then(node, records, "partial aggregate", partial_aggregate)
+        partials = _partials(node, records)
         totals = gather(partials.in_place("aggregate: each chunk sums itself up"), "totals")
         return replace(_then(node, totals, "aggregate", _FROM_PARTIALS), max_bytes=_TOTALS_BYTES)
     is_ordered = node.observed is not Observed.RECORDS
     wanted = promised.layout if promised and is_ordered else None
     if not known.gathers(keys) or (wanted and not known.is_laid_out_as(wanted)):
-        return _by_partials(node, records, wanted)
+        return _by_partials(node, flow.given(any_order=not node.observes_order), wanted)
     if known.has_runs_of(keys):
         runs = flow.given(cheaper_forms=True).in_place(_IN_PLACE)
         result = _then(node, runs, "aggregate", aggregate_sorted, known.keeping(keys))
@@ -68,8 +69,9 @@ def plan_aggregate(node: Aggregate, flow: Flow) -> Flow:
     return sort_chunks(result, promised.order if promised else known.key_order(keys))
 
 
-def _by_partials(node: Aggregate, records: Flow, wanted: Layout | None) -> Flow:
-    partials = _then(node, records, "partial aggregate", partial_aggregate)
+def _by_partials(node: Aggregate, source: Flow, wanted: Layout | None) -> Flow:
+    records = source.given(cheaper_forms=True)
+    partials = _partials(node, records) if can_combine(node.aggregations) else source
     layout = wanted or Layout(node.keys, (), records.default_chunks)
     order = node.promised.order if node.promised else node.keys
     partial_bytes = _partial_bytes(node, records.num_chunks)
@@ -78,13 +80,19 @@ def _by_partials(node: Aggregate, records: Flow, wanted: Layout | None) -> Flow:
         num_chunks = layout.num_chunks
     moved = route(partials, replace(layout, num_chunks=num_chunks), "aggregate", _REASON)
     moved = replace(moved, work_bytes=min(partial_bytes, moved.work_bytes or math.inf))
-    result = _then(node, moved, "aggregate", _FROM_PARTIALS, moved.arrangement)
+    result = _then(
+        node, moved.given(cheaper_forms=True), "aggregate", _FROM_PARTIALS, moved.arrangement
+    )
     if node.observed is Observed.RECORDS:
         return result
     if num_chunks == layout.num_chunks:
         return sort_chunks(result, order)
     # Only the order shows, so one task can stand in for all of the layout's chunks.
     return result.then("sort chunk", _in_key_order, layout, order, holds_memory=True)
+
+
+def _partials(node: Aggregate, records: Flow) -> Flow:
+    return _then(node, end_to_end(records), "partial aggregate", partial_aggregate)
 
 
 def _partial_bytes(node: Aggregate, num_producers: int) -> float:
@@ -116,7 +124,7 @@ def _by_values(node: Aggregate, records: Flow) -> Flow:
 
     A key's other states have no such value, so they all meet in one chunk. The rest give nulls.
     """
-    partials = _then(node, records, "partial aggregate", partial_aggregate)
+    partials = _partials(node, records)
     values = tuple(state.name for state in states_of(node.aggregations)[1])
     num_chunks = chunks_for(_partial_bytes(node, records.num_chunks), records.default_chunks)
     moved = shuffle(

@@ -1,21 +1,26 @@
 """Running several small chunks in one task, since a task has a cost however little it does.
 
 The task does for each chunk in turn just what that chunk's own task would have done, so its output
-is theirs laid end to end.
+is theirs laid end to end. Only the steps after `end_to_end` run once for all of the chunks.
 """
 
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from gridbatch.execution.task import Sink, Slot, Task
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Sink, Slot, Step, Task
 from gridbatch.model.graph import TableInput
 from gridbatch.model.units import KIB, MIB
 from gridbatch.plan.physical.drafts import Draft, Input, by_input
+from gridbatch.plan.physical.flow import Flow
 
 _BYTES_FOR_A_SLOT = 256 * KIB
 _BYTES_FOR_A_SECOND_TURN = 16 * MIB
 _MAX_BUNDLE_BYTES = 64 * MIB
+_MAX_JOINED_BYTES = 512 * MIB
 _MAX_INPUTS = 128
 
 
@@ -24,11 +29,22 @@ def bundle_size(draft: Draft, num_slots: int) -> int:
     work_bytes, num_chunks = draft.work_bytes, draft.num_tasks
     if work_bytes is None or num_chunks == 1:
         return 1
-    turns = 2 if work_bytes > num_slots * _BYTES_FOR_A_SECOND_TURN else 1
+    is_long = work_bytes > num_slots * _BYTES_FOR_A_SECOND_TURN
+    turns = 2 if is_long and not draft.joins_chunks else 1
     least_tasks = min(work_bytes / _BYTES_FOR_A_SLOT, turns * num_slots)
-    least_tasks = max(1, least_tasks, work_bytes / _MAX_BUNDLE_BYTES)
+    max_bytes = _MAX_JOINED_BYTES if draft.joins_chunks else _MAX_BUNDLE_BYTES
+    least_tasks = max(1, least_tasks, work_bytes / max_bytes)
     most = min(num_chunks // least_tasks, _MAX_INPUTS // max(1, len(by_input(draft.reads))))
-    return next((size for size in range(int(most), 1, -1) if num_chunks % size == 0), 1)
+    sizes = [size for size in range(max(1, int(most)), 0, -1) if num_chunks % size == 0]
+    # In long work, a last turn that leaves slots idle costs more than further tasks do.
+    return min(sizes, key=lambda size: is_long * size * math.ceil(num_chunks / size / num_slots))
+
+
+def end_to_end(flow: Flow) -> Flow:
+    """For a last step that shrinks records, and that does better the more of them it sees."""
+    if flow.num_chunks == 1:
+        return flow
+    return replace(flow, step=partial(_with_followers, flow.step), loosen=None, joins_chunks=True)
 
 
 def bundled(draft: Draft, size: int) -> Draft:
@@ -41,7 +57,7 @@ def bundled(draft: Draft, size: int) -> Draft:
             own = Slot()
             reads[own] = _of_member(read, member, size, draft.num_tasks)
             renamed.update(dict.fromkeys(slots, own))
-    sink = partial(_each_in_turn, draft.sink, members)
+    sink = partial(_all_at_once if draft.joins_chunks else _each_in_turn, draft.sink, members)
     return replace(draft, num_tasks=draft.num_tasks // size, sink=sink, reads=reads)
 
 
@@ -57,3 +73,16 @@ def _each_in_turn(sink: Sink, members: Sequence[Mapping[Slot, Slot]], task: Task
     for member, slots in enumerate(members):
         task.whole_inputs.clear()
         sink(task.numbered(task.index * len(members) + member, slots))
+
+
+def _all_at_once(sink: Sink, members: Sequence[Mapping[Slot, Slot]], task: Task) -> None:
+    start = task.index * len(members)
+    first, *rest = (task.numbered(start + member, slots) for member, slots in enumerate(members))
+    first.followers = rest
+    sink(first)
+
+
+def _with_followers(step: Step, task: Task) -> Stream:
+    stream = step(task)
+    later = (batch for follower in task.followers for batch in step(follower).batches)
+    return Stream(stream.schema, itertools.chain(stream.batches, later))

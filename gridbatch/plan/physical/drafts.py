@@ -44,6 +44,7 @@ class Draft:
     target: Target | None = None
     work_bytes: float | None = None
     """Roughly what it goes through. Given only if no reader tells its tasks' outputs apart."""
+    joins_chunks: bool = False
     rank: int = field(default_factory=lambda: next(_drafts_made))
     """A draft can read only those made before it."""
 

@@ -95,8 +95,19 @@ def broadcast(flow: Flow, num_readers: int, reason: str) -> Flow:
     return next_stage(flow, Port(draft), num_chunks=num_readers)
 
 
-def shuffle(flow: Flow, num_chunks: int, make_router: ports.MakeRouter, movement: str) -> Flow:
-    """Route records to new chunks, where they keep their order in the table."""
+def shuffle(
+    flow: Flow,
+    num_chunks: int,
+    make_router: ports.MakeRouter,
+    movement: str,
+    *,
+    cheaper_forms: bool = False,
+) -> Flow:
+    """Route records to new chunks, where they keep their order in the table.
+
+    Say `cheaper_forms` if the router can read them.
+    """
+    flow = flow.given(cheaper_forms=True) if cheaper_forms else flow
     draft = replace(flow, memory_holders=flow.memory_holders + 1).draft(
         "shuffle",
         ports.send_routed,
@@ -106,7 +117,15 @@ def shuffle(flow: Flow, num_chunks: int, make_router: ports.MakeRouter, movement
         movement=f"shuffle {movement}",
         work_bytes=flow.work_bytes,
     )
-    return next_stage(flow, Port(draft, part_per_task=True), num_chunks=num_chunks)
+    return after_shuffle(flow, draft, num_chunks)
+
+
+def after_shuffle(flow: Flow, draft: Draft, num_chunks: int) -> Flow:
+    moved = next_stage(flow, Port(draft, part_per_task=True), num_chunks=num_chunks)
+    (slot,) = moved.reads
+    return replace(
+        moved, loosen=lambda leeway: partial(ports.receive, slot, keeps_forms=leeway.cheaper_forms)
+    )
 
 
 def in_one_chunk(flow: Flow, reason: str) -> Flow:
@@ -132,6 +151,7 @@ def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
         layout.num_chunks,
         partial(layout_router, layout, operator),
         f"by {listed(layout.index) or 'key'} into {chunks}, because {reason}",
+        cheaper_forms=layout.partitioner == DEFAULT_PARTITIONER,
     )
     if layout.partitioner != DEFAULT_PARTITIONER:
         # Whether the function makes copies is known only once it has run.
@@ -156,7 +176,7 @@ def _with_few_producers(flow: Flow, num_consumers: int) -> Flow:
 
 def thin_out(flow: Flow, keys: Names) -> Flow:
     """For a reader that wants only the first record of each key. Some others still get through."""
-    return flow.then(None, _thinned, keys, arrangement=flow.arrangement)
+    return flow.given(cheaper_forms=True).then(None, _thinned, keys, arrangement=flow.arrangement)
 
 
 def _thinned(stream: Stream, keys: Names, task: Task) -> Stream:
@@ -182,7 +202,7 @@ def sort_chunks(flow: Flow, keys: Names) -> Flow:
     if flow.arrangement.order[: len(keys)] == keys:
         return flow
     arrangement = flow.arrangement.sorted_by(keys)
-    return flow.then(
+    return flow.given(cheaper_forms=True).then(
         "sort chunk", sort_step, keys, None, holds_memory=True, arrangement=arrangement
     )
 

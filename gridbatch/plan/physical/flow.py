@@ -49,6 +49,8 @@ class Flow:
     """How many of them share the task's memory."""
     work_bytes: float | None = None
     """Roughly what its stage goes through. None where that says nothing of the time it takes."""
+    joins_chunks: bool = False
+    """A task with several chunks gives them to its later steps as one stream."""
     slot_memory_bytes: int | None = None
     """Of the slots that will run it, where the client knows that."""
     loosen: Callable[[Leeway], Step] | None = None
@@ -129,6 +131,7 @@ class Flow:
             memory_holders=self.memory_holders,
             notes=self.notes,
             stays_local=self.stays_local,
+            joins_chunks=self.joins_chunks,
             placement_chunks=layout.num_chunks if layout and not self.lies_with_table else None,
             **details,
         )

@@ -19,6 +19,7 @@ from gridbatch.plan.arrangement import Arrangement, Names, listed
 from gridbatch.plan.estimates import estimated_bytes
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Skip, Sort, Unordered
+from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.exchange import (
     chunks_for,
     gather,
@@ -63,12 +64,12 @@ def sort(
         samples = gather(flow.then("sample", _sample, keys), "a sample of its keys")
         splitters = share(samples.then("choose ranges", _splitters, keys, descending, num_chunks))
         router = partial(_range_router, splitters.step, keys, descending)
-        flow = shuffle(flow.beside(splitters), num_chunks, router, movement)
+        flow = shuffle(flow.beside(splitters), num_chunks, router, movement, cheaper_forms=True)
     elif flow.num_chunks > 1:
-        flow = shuffle(flow, 1, _one_range, movement)
+        flow = shuffle(flow, 1, _one_range, movement, cheaper_forms=True)
     ascending = tuple(takewhile(lambda name: not descending[keys.index(name)], keys))
     arrangement = Arrangement(together=keys, order=ascending)
-    return flow.then(
+    return flow.given(cheaper_forms=True).then(
         "sort chunk", sort_step, keys, descending, holds_memory=True, arrangement=arrangement
     )
 
@@ -111,7 +112,9 @@ def _first_in_order(node: Sort, num_records: int, flow: Flow) -> Flow:
     def best_of_each_chunk(flow: Flow) -> Flow:
         return flow.then("top", _top, node.keys, node.descending, num_records, holds_memory=True)
 
-    flow = best_of_each_chunk(flow.given(any_order=not node.is_stable, cheaper_forms=True))
+    flow = best_of_each_chunk(
+        end_to_end(flow.given(any_order=not node.is_stable, cheaper_forms=True))
+    )
     if flow.num_chunks > 1:
         flow = best_of_each_chunk(gather(flow, f"its first {num_records} records"))
     return _bounded(flow, num_records)

@@ -13,7 +13,7 @@ from gridbatch.ops.distribute import Router
 from gridbatch.ops.join.hot_keys import Dealer, copying_router
 from gridbatch.plan.arrangement import Names, listed
 from gridbatch.plan.physical.drafts import Port
-from gridbatch.plan.physical.exchange import next_stage, shuffle
+from gridbatch.plan.physical.exchange import after_shuffle, next_stage, shuffle
 from gridbatch.plan.physical.flow import Flow
 
 
@@ -26,6 +26,7 @@ def spread(
         return f"by {listed(keys[side])} into {num_chunks} chunks, because {reason}"
 
     flow = sides[dealt].noting("join: the records of a frequent key are dealt out to all chunks")
+    flow = flow.given(cheaper_forms=True)
     draft = replace(flow, memory_holders=flow.memory_holders + 1).draft(
         "shuffle",
         _deal,
@@ -38,8 +39,14 @@ def spread(
     hot_keys = next_stage(flow, Port(draft, part=num_chunks, is_bulk=False), work_bytes=0)
     router = partial(_copying, hot_keys.step, keys[1 - dealt], num_chunks)
     moved = [
-        next_stage(flow, Port(draft, part_per_task=True), num_chunks=num_chunks),
-        shuffle(sides[1 - dealt].beside(hot_keys), num_chunks, router, movement(1 - dealt)),
+        after_shuffle(flow, draft, num_chunks),
+        shuffle(
+            sides[1 - dealt].beside(hot_keys),
+            num_chunks,
+            router,
+            movement(1 - dealt),
+            cheaper_forms=True,
+        ),
     ]
     return moved[::-1] if dealt else moved
 

@@ -13,28 +13,32 @@ from gridbatch.cli.field_names import match_field, match_fields
 from gridbatch.cli.read_flags import READ_FLAGS, ReadFlags
 from gridbatch.cli.terminal import counted, remark
 from gridbatch.columns.types.families import is_bytes, is_text
-from gridbatch.connectors.opening import find_input, open_input
+from gridbatch.connectors.opening import find_input, open_input, options_taken
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import MIB
 from gridbatch.sync import Grid, Table
 
 
 @contextlib.contextmanager
-def opened(paths: Sequence[str], flags: ReadFlags) -> Iterator["Input"]:
-    """Call it before connecting: the command that feeds a pipe may hold the same data folder."""
+def opened(paths: Sequence[str], flags: ReadFlags, *, shares_flags: bool = False) -> Iterator["Input"]:
+    """Call it before connecting: the command that feeds a pipe may hold the same data folder.
+
+    With `shares_flags`, those that only another kind of input takes are passed over.
+    """
     with errors_naming(READ_FLAGS), tempfile.TemporaryDirectory(prefix="gridbatch-") as scratch:
-        yield Input(paths, flags, Path(scratch))
+        yield Input(paths, flags, Path(scratch), shares_flags)
 
 
 class Input:
-    def __init__(self, paths: Sequence[str], flags: ReadFlags, scratch_dir: Path) -> None:
-        options = flags.given()
+    def __init__(self, paths: Sequence[str], flags: ReadFlags, scratch_dir: Path, shares_flags: bool) -> None:
+        self._found, sheet = find_input(paths, flags.format, scratch_dir)
+        options = flags.given() | ({"sheet": sheet} if sheet else {})
+        if shares_flags:
+            options = options_taken(self._found, options)
         self._rejects: str | None = options.pop("rejects", None)
         types, date_formats = options.pop("types", ()), options.pop("date_format", ())
-        if flags.names is not None:
+        if flags.names is not None and "names" in options:
             options["names"] = [name.strip() for name in flags.names.split(",")]
-        self._found, sheet = find_input(paths, flags.format, scratch_dir)
-        options |= {"sheet": sheet} if sheet else {}
         self._source = open_input(
             self._found,
             scratch_dir=scratch_dir,
@@ -48,6 +52,11 @@ class Input:
         elif date_formats:
             options["date_format"] = self._by_field(date_formats, "--date-format", "FORMAT")
         self._options = options
+
+    @property
+    def known_schema(self) -> pa.Schema | None:
+        """That of a table of another system, or of files that have types of their own."""
+        return None if self._options["types"] else self._source.schema
 
     def match(self, typed: Sequence[str], flag: str) -> list[str]:
         parts = [part.strip() for value in typed for part in value.split(",")]

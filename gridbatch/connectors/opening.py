@@ -123,6 +123,17 @@ def find_input(
     return files, sheet
 
 
+def options_taken(
+    found: ExternalInput | list[InputFile], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Leave out the options that are meant for another kind of input."""
+    if isinstance(found, ExternalInput):
+        taken = ("types", "version") if isinstance(found, DeltaInput) else ("types",)
+        return {name: value for name, value in options.items() if name in taken}
+    others = _ABOUT_TEXT if _are_spreadsheets(found, options.get("format")) else ("sheet",)
+    return {name: value for name, value in options.items() if name not in ("version", *others)}
+
+
 def _is_named(format: object, names: Sequence[str]) -> bool:
     return isinstance(format, str) and format.lower().lstrip(".") in names
 

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from bench.postgres_server import find_programs
+
 pytestmark = pytest.mark.slow
 
 
@@ -78,3 +80,11 @@ def test_the_simulation_moves_as_many_bytes_as_a_real_run(run_quick):
 def test_fixed_costs_are_measured_for_each_case(run_quick):
     rows = run_quick("fixed_costs")
     assert list(rows) == ["from records", "from a CSV file", "chunks: 1", "chunks: 16"]
+
+
+def test_connectors_are_measured_against_each_library(run_quick):
+    if find_programs() is None:
+        pytest.skip("This needs PostgreSQL's server, from Debian or conda-forge.")
+    rows = run_quick("connectors")
+    assert len(rows) == 9
+    assert [rows[f"{name}, memory"][0][-1] for name in ("Delta", "PostgreSQL")] == ["met", "met"]

@@ -2,11 +2,16 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import traceback
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+from pathlib import Path
+import openpyxl
+from deltalake import DeltaTable
 import pyarrow as pa
 import pytest
 from adbc_driver_postgresql import dbapi
@@ -233,3 +238,28 @@ async def test_cancelling_an_action_cancels_its_query(uri, sql, tmp_path):
             await asyncio.sleep(0.01)
         action.cancel()
     assert sql(waiting) == [(0,)]
+
+
+def test_the_example_reconciles_a_table_with_a_spreadsheet(uri, sql, tmp_path):
+    sql("""CREATE TABLE invoices (invoice text, amount numeric(9,2), due date);
+        INSERT INTO invoices VALUES
+        ('0042', 19.99, '2026-03-01'), ('0043', 5.10, '2026-03-02'), ('0044', 7, NULL)""")
+    book = openpyxl.Workbook()
+    for row in (
+        ["Statement of March"],
+        [],
+        ["invoice", "amount", "due"],
+        ["0042", 19.99, date(2026, 3, 1)],
+        ["0043", 5.01, date(2026, 3, 2)],
+        ["0045", 1, date(2026, 3, 9)],
+    ):
+        book.active.append(row)
+    book.save(tmp_path / "statement.xlsx")
+    example = Path(__file__).parents[2] / "examples" / "reconcile.py"
+    command = [sys.executable, example, uri, "statement.xlsx", "differences"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stderr, done.stdout) == ("", "_change,invoices\nadded,1\nchanged,1\nremoved,1\n")
+    found = pa.table(DeltaTable(tmp_path / "differences").scan()).to_pylist()
+    assert sorted((row["invoice"], row["_change"], row["_fields"]) for row in found) == [
+        *(("0043", "changed", ["amount"]), ("0044", "removed", []), ("0045", "added", []))
+    ]

@@ -58,7 +58,10 @@ def _cases(grid: gridbatch.sync.Grid, folder: str, num_records: int) -> Iterator
     share = num_records // _COMMITS
     catalog = SqlCatalog("bench", uri=f"sqlite:///{folder}/catalog.db", warehouse=folder)
     catalog.create_namespace("shop")
-    iceberg, delta = catalog.create_table("shop.orders", _orders(0, 1).schema), Path(folder, "delta")
+    iceberg, delta = (
+        catalog.create_table("shop.orders", _orders(0, 1).schema),
+        Path(folder, "delta"),
+    )
     programs = find_programs()
     if programs is None:
         raise SystemExit("This needs PostgreSQL's server, from Debian or conda-forge.")
@@ -132,7 +135,11 @@ def main(quick: Quick = False, records: int = 5_000_000) -> None:
         _cases(grid, folder, num_records) as cases,
     ):
         for name, read, table in cases:
-            works = [partial(_by_library, read), partial(_streamed, table), partial(_totalled, table)]
+            works = [
+                partial(_by_library, read),
+                partial(_streamed, table),
+                partial(_totalled, table),
+            ]
             peaks.append(Ratio(f"{name}, memory", _peak_mib(works[1]), limit_mib, "MiB", at_most=1))
             runs = [list(map(seconds, works)) for _ in range(1 + rounds)]
             theirs, *ours = map(median, zip(*runs[1:], strict=True))

@@ -80,6 +80,8 @@ def errors_naming(flags: Mapping[str, str]) -> Iterator[None]:
         if value in "[{" or value.isdigit():
             return f"{flag} {value}"
         text = ast.literal_eval(value)
+        if flag == "--":  # Each of its values is a flag.
+            return f"--{text}"
         return f"{flag} {shlex.quote(text) if text.isprintable() else value}"
 
     def respell_list(match: re.Match[str]) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gridbatch.sync import Table
 
 _TABLE = "table:"
-_SIDE_HELP = "A file, a folder, a pattern or an s3:// URL; or table:NAME."
+_SIDE_HELP = "A file, a folder, a pattern, an s3:// URL or a database's URI#TABLE; or table:NAME."
 _EXIT_IF_DIFFERENT = 3
 
 commands = typer.Typer()
@@ -74,11 +74,15 @@ def diff(
     writing.check(output)
     uses_tables = reading.rejects is not None or any(side not in paths for side in sides)
     with contextlib.ExitStack() as stack:
-        files = {path: stack.enter_context(opened([path], reading)) for path in paths}
+        files = {
+            path: stack.enter_context(opened([path], reading, shares_flags=len(paths) > 1))
+            for path in paths
+        }
         grid = stack.enter_context(connection.open(uses_tables=uses_tables))
         stored = {s: grid.snapshot(s.removeprefix(_TABLE)) for s in sides if s not in files}
         schema = next((table.schema() for table in stored.values()), None)
-        a, b = (files[side].read(grid, schema) if side in files else stored[side] for side in sides)
+        beside = schema or next(filter(None, (each.known_schema for each in files.values())), None)
+        a, b = (files[side].read(grid, beside) if side in files else stored[side] for side in sides)
         typed = [name for name, _ in limits]
         if schema is None:
             keys, names = files[first].match(on or (), "--on"), files[first].fields(typed)

@@ -20,7 +20,9 @@ from gridbatch.sync import Grid, Table
 
 
 @contextlib.contextmanager
-def opened(paths: Sequence[str], flags: ReadFlags, *, shares_flags: bool = False) -> Iterator["Input"]:
+def opened(
+    paths: Sequence[str], flags: ReadFlags, *, shares_flags: bool = False
+) -> Iterator["Input"]:
     """Call it before connecting: the command that feeds a pipe may hold the same data folder.
 
     With `shares_flags`, those that only another kind of input takes are passed over.
@@ -30,7 +32,9 @@ def opened(paths: Sequence[str], flags: ReadFlags, *, shares_flags: bool = False
 
 
 class Input:
-    def __init__(self, paths: Sequence[str], flags: ReadFlags, scratch_dir: Path, shares_flags: bool) -> None:
+    def __init__(
+        self, paths: Sequence[str], flags: ReadFlags, scratch_dir: Path, shares_flags: bool
+    ) -> None:
         self._found, sheet = find_input(paths, flags.format, scratch_dir)
         options = flags.given() | ({"sheet": sheet} if sheet else {})
         if shares_flags:

@@ -57,7 +57,8 @@ class Writing:
         is_binary = options.get("format") == "parquet" or "compression" in options
         if path == STANDARD_OUTPUT and is_binary and sys.stdout.isatty():
             raise UsageError("This output is not text: send it to a file or a pipe.")
-        with errors_naming({_option_of(name): flag_of(name) for name in vars(self)}):
+        flags = {_option_of(name): flag_of(name) for name in vars(self)}
+        with errors_naming(flags | {"mode": "--"}):
             checked_target(path, **options)
 
     def write(self, table: "Table", path: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,5 +36,5 @@ def failing_as(kind: type[GridBatchError], preface: str) -> Iterator[None]:
     except GridBatchError:
         raise
     except Exception as error:
-        cause = str(error).partition("\n   0: ")[0].strip()  # Rust's backtrace may follow.
+        cause = re.split(r"\n(?:Context:| +0: )", str(error))[0].strip()  # Rust's trace follows.
         raise kind(f"{preface}: {cause or type(error).__name__}") from error

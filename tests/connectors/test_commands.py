@@ -31,5 +31,5 @@ def test_from_a_sheet_to_a_database_and_a_delta_table(command, tmp_path):
     assert DeltaTable(tmp_path / "lake").metadata().partition_columns == ["n"]
     assert "No key differs" in command("diff lake 'sqlite:///a.db#t' --on id --version 0").err
     query = "'sqlite:///a.db#SELECT Id, min(n, 5) AS n FROM t'"
-    found = command(f"diff {query} a.xlsx --sheet March --skip-footer 1 --on id")
+    found = command(f"diff {query} a.xlsx --sheet March --skip-footer 1 --on id --type id=text")
     assert found.rows[1:] == [["2", "changed", '["n"]', "5", "6"]]

@@ -201,6 +201,13 @@ def test_a_folder_of_other_files_is_not_made_a_table(tmp_path):
         write(output(tmp_path, "replace"), SALES)
 
 
+def test_a_job_groups_by_text_that_stays_in_its_dictionary(grid, tmp_path):
+    table = pa.table({"shop": ["a", None, "b", "a"] * 500, "n": range(2000)})
+    write_deltalake(tmp_path, table, configuration={"delta.columnMapping.mode": "name"})
+    totals = grid.read(tmp_path).aggregate({"n": "count"}, by="shop").sort("shop").collect()
+    assert totals.to_pydict() == {"shop": ["a", "b", None], "n": [1000, 500, 500]}
+
+
 def test_a_job_reads_the_table_that_it_replaces(grid, tmp_path):
     grid.from_arrow(SALES).write(tmp_path / "t", format="delta")
     sales = grid.read(tmp_path / "t")

@@ -1,6 +1,9 @@
 """Iceberg tables that PyIceberg wrote, in a catalog of its own."""
 
+import json
+import struct
 import uuid
+import zlib
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -12,7 +15,8 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestCo
 from pyiceberg.manifest import ManifestWriterV2 as ManifestWriter
 from pyiceberg.transforms import BucketTransform, DayTransform
 from pyiceberg.typedef import Record
-from pyiceberg.types import LongType, StringType
+from pyiceberg.types import DateType, LongType, StringType
+from pyroaring import BitMap64
 
 from gridbatch import ExportError, InputError, SchemaError, UsageError, field
 from gridbatch.connectors.lakes import iceberg_writing
@@ -57,7 +61,7 @@ def add_deletes(table, path, content, monkeypatch):
     file = DataFile.from_args(
         content=content,
         file_path=str(path),
-        file_format=FileFormat.PARQUET,
+        file_format=FileFormat(path.suffix[1:].upper()),
         partition=Record(),
         record_count=1,
         file_size_in_bytes=path.stat().st_size,
@@ -74,7 +78,7 @@ def test_values_snapshots_and_metadata_files(table, identities):
     with table.update_spec() as spec:
         for name in identities:
             spec.add_identity(name)
-    table.append(SALES)
+    write(IcebergOutput(table, "append"), SALES)
     first = table.current_snapshot().snapshot_id
     table.delete("id = 2")
     assert ours(table)["id"].to_pylist() == [1, 3]
@@ -115,6 +119,28 @@ def test_position_deletes_are_applied(table, tmp_path, monkeypatch):
     pq.write_table(deletes, tmp_path / "d.parquet")
     add_deletes(table, tmp_path / "d.parquet", DataFileContent.POSITION_DELETES, monkeypatch)
     assert ours(table)["id"].to_pylist() == [1, 3] == table.scan().to_arrow()["id"].to_pylist()
+
+
+def test_a_deletion_vector_is_applied(table, tmp_path, monkeypatch):
+    table.append(SALES)
+    (task,) = table.scan().plan_files()
+    vector = bytes.fromhex("d1d33964") + BitMap64([0, 2]).serialize()
+    blob = struct.pack(">I", len(vector)) + vector + struct.pack(">I", zlib.crc32(vector))
+    entry = {"type": "deletion-vector-v1", "fields": [], "snapshot-id": -1, "sequence-number": -1}
+    entry |= {"offset": 4, "length": len(blob)}
+    entry["properties"] = {"referenced-data-file": task.file.file_path, "cardinality": "2"}
+    footer = json.dumps({"blobs": [entry]}).encode()
+    ending = struct.pack("<II", len(footer), 0)
+    (tmp_path / "d.puffin").write_bytes(b"PFA1%bPFA1%b%bPFA1" % (blob, footer, ending))
+    add_deletes(table, tmp_path / "d.puffin", DataFileContent.POSITION_DELETES, monkeypatch)
+    assert ours(table)["id"].to_pylist() == [2] == table.scan().to_arrow()["id"].to_pylist()
+
+
+def test_an_added_column_has_its_default_in_earlier_files(table):
+    table.append(SALES)
+    with table.update_schema() as schema:
+        schema.add_column("since", DateType(), default_value=date(2020, 1, 2))
+    assert ours(table)["since"].to_pylist() == [date(2020, 1, 2)] * 3
 
 
 def test_equality_deletes_are_refused_by_name(table, tmp_path, monkeypatch):

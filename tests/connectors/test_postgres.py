@@ -8,13 +8,13 @@ import traceback
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-
 from pathlib import Path
+
 import openpyxl
-from deltalake import DeltaTable
 import pyarrow as pa
 import pytest
 from adbc_driver_postgresql import dbapi
+from deltalake import DeltaTable
 
 import gridbatch
 from bench.postgres_server import PASSWORD, find_programs, postgres_server

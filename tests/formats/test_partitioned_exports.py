@@ -33,6 +33,13 @@ def test_partitions_read_back_alike_everywhere(grid, tmp_path, on_workers):
         assert table.sort_by("id").to_pylist() == SALES.to_pylist()
 
 
+def test_workers_write_a_file_for_each_chunk(grid, tmp_path):
+    stored = grid.from_arrow(SALES).rechunk(4).cache()
+    stored.write(tmp_path / "out", format="jsonl", compression="gzip", on_workers=True)
+    assert files(tmp_path) == [f"out/part-{n:06}.jsonl.gz" for n in range(4)]
+    assert read(tmp_path / "out") == SALES
+
+
 def test_replace_swaps_out_only_an_export(grid, tmp_path):
     out, sales = tmp_path / "out", grid.from_arrow(SALES)
     sales.write(out, partition_by="shop", mode="replace")

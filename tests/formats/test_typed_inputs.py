@@ -1,5 +1,7 @@
 """Parquet, and a user's own reader."""
 
+import collections
+import dataclasses
 import gzip
 from datetime import datetime
 
@@ -92,3 +94,13 @@ def test_a_users_reader_gives_arrow_data_with_a_schema(tmp_path):
 def test_a_users_reader_that_raises_names_the_file_and_the_cause(tmp_path):
     with pytest.raises(InputError, match=r"Pairs failed to read .*a\.kv: ValueError"):
         read(saved(tmp_path / "a.kv", "nonsense\n"), format=Pairs())
+
+
+def test_a_users_reader_may_give_dataclasses_and_named_tuples(tmp_path):
+    kinds = (dataclasses.make_dataclass("Line", ["n"]), collections.namedtuple("Line", "n"))
+
+    class Lines:
+        def read(self, file):
+            return (kind(int(line)) for kind, line in zip(kinds, file, strict=True))
+
+    assert read(saved(tmp_path / "a", "1\n2\n"), format=Lines()).to_pydict() == {"n": [1, 2]}

@@ -67,7 +67,10 @@ class IcebergOutput(ExternalOutput):
             if spec.is_unpartitioned():
                 yield self._written_file(records, None)
                 continue
-            for part in arrow._determine_partitions(spec, own, records):
+            parts = list(arrow._determine_partitions(spec, own, records))
+            if sum(len(part.arrow_table_partition) for part in parts) != len(records):
+                raise ValueError("PyIceberg finds no partition for a value, such as NaN.")
+            for part in parts:
                 yield self._written_file(part.arrow_table_partition, part.partition_key)
 
     def _written_file(self, records: pa.Table, key: Any) -> Any:

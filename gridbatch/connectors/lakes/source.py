@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridbatch.columns.buffers import as_arrow
+from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.ranges import ValueRange, range_of
 from gridbatch.connectors.external import Opening
 from gridbatch.connectors.lakes.columns import Column
@@ -33,6 +34,7 @@ from gridbatch.model.errors import InputError
 
 _TYPICAL_COMPRESSION_RATIO = 3
 _VALUE_BYTES = 8
+_TEXT_CODES = cheaper_type(pa.string())
 
 Bits = np.ndarray[Any, np.dtype[np.uint8]]
 """One for each row of a file, the lowest bit first. Those past the end are 0."""
@@ -78,6 +80,7 @@ def logged_file(location: Location, num_bytes: int) -> InputFile:
 class LakeSource(TypedSource):
     _condition: Bound | None = None
     _ruled_out: frozenset[int] = frozenset()
+    _encoded: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -123,6 +126,13 @@ class LakeSource(TypedSource):
         narrowed._ruled_out |= {n for n, file in enumerate(self._files) if not may_hold(n, file)}
         return narrowed
 
+    def encoding(self, fields: Collection[str]) -> "LakeSource":
+        cheaper = copy.copy(self)
+        cheaper._logged_ranges = self._logged_ranges
+        texts = (name for name in fields if self._columns[name].type == pa.string())
+        cheaper._encoded = frozenset(texts).difference(self._settings.types)
+        return cheaper
+
     def splits(self, target_bytes: int) -> Sequence[Split]:
         splits: list[list[_Share]] = [[]]
         filled_bytes = 0
@@ -151,7 +161,8 @@ class LakeSource(TypedSource):
             file = self._files[share.file]
             with reading(str(file.location)):
                 opened = logged_file(file.location, file.num_bytes)
-                with naming(opened), open_parquet(opened) as parquet:
+                codable = [n for name in self._encoded for n in self._columns[name].stored_names]
+                with naming(opened), open_parquet(opened, codable=codable) as parquet:
                     yield from self._read(parquet, share, schema.names, batch_bytes)
 
     def _read(
@@ -173,19 +184,25 @@ class LakeSource(TypedSource):
         wanted = [stored[name].name for name in names if name in stored]
         # The fields that the file lacks take room too.
         own_bytes = batch_bytes * (len(wanted) + 1) // (len(names) + 1)
-        for first_row, raw, _ in read_batches(parquet, groups, wanted, (), own_bytes):
+        codable = {stored[name].name for name in self._encoded if name in names and name in stored}
+        coded = [f.name for f in stored_schema if f.name in codable and f.type == _TEXT_CODES]
+        for first_row, raw, codes in read_batches(parquet, groups, wanted, coded, own_bytes):
+            for name, column in codes.items():
+                raw = raw.append_column(name, column)
             if deleted is not None:
                 raw = _without_deleted(raw, first_row, deleted)
             calendar.check(raw)
-            columns = {
-                name: self._columns[name].converted(raw[stored[name].name], stored[name].type)
-                if name in stored
-                else self._columns[name].filled(len(raw), file.constants.get(name))
-                for name in names
-            }
-            batch = batch_of(columns, len(raw))
-            if len(batch):
-                yield with_declared_types(batch, self._settings)
+            columns = {}
+            for name in names:
+                column, field = self._columns[name], stored.get(name)
+                if field is None:
+                    columns[name] = column.filled(len(raw), file.constants.get(name))
+                elif field.name in codes:
+                    columns[name] = raw[field.name]
+                else:
+                    columns[name] = column.converted(raw[field.name], field.type)
+            if len(raw):
+                yield with_declared_types(batch_of(columns, len(raw)), self._settings)
 
 
 def _row_groups(metadata: pq.FileMetaData, share: _Share) -> Sequence[int]:

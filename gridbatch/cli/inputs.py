@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -36,7 +37,7 @@ class Input:
         self, paths: Sequence[str], flags: ReadFlags, scratch_dir: Path, shares_flags: bool
     ) -> None:
         self._found, sheet = find_input(paths, flags.format, scratch_dir)
-        options = flags.given() | ({"sheet": sheet} if sheet else {})
+        options: dict[str, Any] = flags.given() | ({"sheet": sheet} if sheet else {})
         if shares_flags:
             options = options_taken(self._found, options)
         self._rejects: str | None = options.pop("rejects", None)

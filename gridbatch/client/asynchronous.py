@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from gridbatch.client import table_actions
 from gridbatch.client.action import Awaited
+from gridbatch.client.background import in_thread
 from gridbatch.client.display import ShownTable
+from gridbatch.client.exporting import write_iceberg_files
 from gridbatch.client.grid_actions import GridCore, JobCore
 from gridbatch.client.table_actions import TableActions
 from gridbatch.client.writing import WriterCore
@@ -27,6 +29,14 @@ class Table(TableActions, ShownTable, Awaited):
         async for batch in self.batches():
             for record in to_records(batch):
                 yield record
+
+    async def write_iceberg(self, table: Any, *, mode: str = "append") -> None:
+        """Add to a PyIceberg table, or replace its records, in one commit."""
+        output = await self._background.wait(write_iceberg_files(self, table, mode))
+        if output.is_tied_to_thread:
+            output.commit()
+        else:
+            await in_thread(output.commit)
 
 
 class Job(JobCore[Table], Awaited):

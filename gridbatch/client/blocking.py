@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
 from gridbatch.client import table_actions
 from gridbatch.client.action import Blocking
 from gridbatch.client.display import ShownTable
+from gridbatch.client.exporting import write_iceberg_files
 from gridbatch.client.grid_actions import GridCore, JobCore
 from gridbatch.client.table_actions import TableActions
 from gridbatch.client.writing import WriterCore
@@ -26,6 +27,10 @@ class Table(TableActions, ShownTable, Blocking):
         """Run the job, and go through its records in order, in bounded memory."""
         for batch in self.batches():
             yield from to_records(batch)
+
+    def write_iceberg(self, table: Any, *, mode: str = "append") -> None:
+        """Add to a PyIceberg table, or replace its records, in one commit."""
+        self._background.block(write_iceberg_files(self, table, mode)).commit()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Run the job, and stream its batches to a library that takes Arrow data."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from gridbatch.client.modes import Upsert
 from gridbatch.client.preparing import DELIVER_CHUNKS, Work
 from gridbatch.client.running import result_batches
 from gridbatch.connectors.external import ExternalOutput
+from gridbatch.connectors.lakes.iceberg_writing import IcebergOutput
 from gridbatch.connectors.opening import output_named
 from gridbatch.formats.export.destinations import Destination, SharedDestination
 from gridbatch.formats.export.exporting import (
@@ -68,7 +69,7 @@ def checked_target(
 async def write(table: TableBuilders, path: Any, arguments: dict[str, Any]) -> None:
     target = await in_thread(functools.partial(checked_target, path, **arguments))
     if isinstance(target, ExternalOutput):
-        return await write_external(table, target)
+        return await write_external(table, target, target.write)
     plan, destination = target
     if plan.partition_by:
         table = table.sort(plan.partition_by)  # Then one file is open at a time, and few are made.
@@ -79,7 +80,19 @@ async def write(table: TableBuilders, path: Any, arguments: dict[str, Any]) -> N
         await _write_in_client(table, plan, destination)
 
 
-async def write_external(table: TableBuilders, output: ExternalOutput) -> None:
+async def write_iceberg_files(table: TableBuilders, target: Any, mode: str) -> IcebergOutput:
+    """The commit is left to the user's own thread, which some catalogs need."""
+    output = IcebergOutput(target, mode)
+    await in_thread(output.check)
+    await write_external(table, output, output.write_files)
+    return output
+
+
+async def write_external(
+    table: TableBuilders,
+    output: ExternalOutput,
+    write: Callable[[pa.Schema, Iterator[pa.RecordBatch]], None],
+) -> None:
     work = Work(f"write {output.description}", query=table._node)
     async with contextlib.aclosing(result_batches(table._session, work)) as result:
         _, first = await anext(result)
@@ -89,7 +102,7 @@ async def write_external(table: TableBuilders, output: ExternalOutput) -> None:
                 yield first
                 yield from (batch for _, batch in others)
 
-            output.write(first.schema, batches())
+            write(first.schema, batches())
 
         await consumed_in_thread(result, write_all, output.interrupt)
 

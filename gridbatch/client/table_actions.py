@@ -28,7 +28,6 @@ from gridbatch.client.running import (
 )
 from gridbatch.client.window_builders import WindowBuilders
 from gridbatch.connectors.databases.writing import DatabaseOutput
-from gridbatch.connectors.lakes.iceberg_writing import IcebergOutput
 from gridbatch.execution.task import load_schema
 from gridbatch.model.errors import UsageError
 from gridbatch.model.graph import LAST_STAGE
@@ -190,14 +189,7 @@ class TableActions(WindowBuilders, ReconcilingBuilders, ReshapingBuilders):
         """Write to a table of PostgreSQL or SQLite, in one transaction."""
         output = DatabaseOutput(uri, table, mode, exporting.upsert_key(mode))
         await in_thread(output.check)
-        await exporting.write_external(self, output)
-
-    @action
-    async def write_iceberg(self, table: Any, *, mode: str = "append") -> None:
-        """Add to a PyIceberg table, or replace its records, in one commit."""
-        output = IcebergOutput(table, mode)
-        await in_thread(output.check)
-        await exporting.write_external(self, output)
+        await exporting.write_external(self, output, output.write)
 
     describe = action(describe)
 

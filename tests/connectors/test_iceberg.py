@@ -10,6 +10,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.catalog.memory import InMemoryCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestContent
 from pyiceberg.manifest import ManifestWriterV2 as ManifestWriter
@@ -18,6 +19,7 @@ from pyiceberg.typedef import Record
 from pyiceberg.types import DateType, LongType, StringType
 from pyroaring import BitMap64
 
+import gridbatch
 from gridbatch import ExportError, InputError, SchemaError, UsageError, field
 from gridbatch.connectors.lakes import iceberg_writing
 from gridbatch.connectors.lakes.iceberg import IcebergInput
@@ -192,3 +194,15 @@ def test_a_job_reads_the_table_that_it_replaces(grid, table, catalog):
     sales.filter(field("id") > 1).write_iceberg(table, mode="replace")
     assert sales.collect() == SALES.slice(1)
     assert catalog.load_table("shop.sales").scan().to_arrow().num_rows == 2
+
+
+@pytest.mark.parametrize("is_in_memory", [False, True])
+async def test_any_catalog_is_written_from_either_interface(grid, catalog, tmp_path, is_in_memory):
+    if is_in_memory:
+        catalog = InMemoryCatalog("memory", warehouse=f"file://{tmp_path}")
+        catalog.create_namespace("shop")
+    table = catalog.create_table("shop.sales", SALES.schema)
+    grid.from_arrow(SALES).write_iceberg(table)
+    async with gridbatch.connect(grid.address) as awaited:
+        await awaited.read_iceberg(table).write_iceberg(table)
+    assert catalog.load_table("shop.sales").scan().to_arrow().num_rows == 6

@@ -96,11 +96,11 @@ def test_a_users_reader_that_raises_names_the_file_and_the_cause(tmp_path):
         read(saved(tmp_path / "a.kv", "nonsense\n"), format=Pairs())
 
 
+class Lines:
+    def read(self, file):
+        kinds = (dataclasses.make_dataclass("Line", ["n"]), collections.namedtuple("Line", "n"))
+        return (kind(int(line)) for kind, line in zip(kinds, file, strict=True))
+
+
 def test_a_users_reader_may_give_dataclasses_and_named_tuples(tmp_path):
-    kinds = (dataclasses.make_dataclass("Line", ["n"]), collections.namedtuple("Line", "n"))
-
-    class Lines:
-        def read(self, file):
-            return (kind(int(line)) for kind, line in zip(kinds, file, strict=True))
-
     assert read(saved(tmp_path / "a", "1\n2\n"), format=Lines()).to_pydict() == {"n": [1, 2]}

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridbatch.columns.batching import rebatch
 from gridbatch.columns.types.families import is_bytes, is_text
 from gridbatch.connectors.external import (
     ExternalOutput,
@@ -21,9 +22,13 @@ from gridbatch.connectors.libraries import failing_as, library
 from gridbatch.formats.paths.locations import STARTED_MARKER, Location
 from gridbatch.model.errors import ExportError, SchemaError, UsageError, unknown_field
 from gridbatch.model.ids import new_id
+from gridbatch.model.units import MIB
 
 _LIBRARY_MODES = {"create": "error", "append": "append", "replace": "overwrite"}
 _MAX_DIGITS = 38
+_BATCH_BYTES = 4 * MIB
+_FILE_BYTES, _ROW_GROUP_RECORDS = 64 * MIB, 2**18
+"""The library holds an open file's contents, and its row group, in memory."""
 _DELTA_STARTED = "_STARTED_DELTA"
 """Marks the leftovers of a first commit that failed, among which another may be tried."""
 
@@ -102,7 +107,7 @@ class DeltaOutput(ExternalOutput):
 
         def checked() -> Iterator[pa.RecordBatch]:
             try:
-                for batch in batches:
+                for batch in rebatch(batches, _BATCH_BYTES):
                     batch = fitted(batch, schema, self.description)
                     _refuse_empty_values(batch, partition_by)
                     yield batch
@@ -111,14 +116,19 @@ class DeltaOutput(ExternalOutput):
                 raise
 
         target, options = delta.address(target) if is_new else (target, None)
+        deltalake = library("deltalake")
         try:
-            library("deltalake").write_deltalake(
+            deltalake.write_deltalake(
                 target,
                 pa.RecordBatchReader.from_batches(schema, checked()),
                 mode=_LIBRARY_MODES[self._mode],
                 schema_mode="overwrite" if self._mode == "replace" and not is_new else None,
                 partition_by=partition_by or None,
                 storage_options=options,
+                target_file_size=_FILE_BYTES,
+                writer_properties=deltalake.WriterProperties(
+                    max_row_group_size=_ROW_GROUP_RECORDS, compression="SNAPPY"
+                ),
             )
         except Exception:
             if failures:

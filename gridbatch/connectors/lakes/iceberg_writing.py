@@ -22,6 +22,7 @@ class IcebergOutput(ExternalOutput):
     def __init__(self, table: Any, mode: Any) -> None:
         check_mode(mode, ("append", "replace"), "an Iceberg table")
         self._table, self._mode = table, mode
+        self._files: list[Any] = []
 
     def check(self) -> None:
         with failing_as(ExportError, "The Iceberg table cannot be written"):
@@ -34,24 +35,37 @@ class IcebergOutput(ExternalOutput):
         self.description = iceberg.name_of(self._table)
 
     def write(self, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:
-        table, files = self._table, []
-        with failing_as(ExportError, f"The Iceberg table {self.description} cannot be written"):
-            table.refresh()
-            transaction = table.transaction()
+        self.write_files(schema, batches)
+        self.commit()
+
+    def write_files(self, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:
+        with self._writing():
             try:
                 for file in self._written_files(batches):
-                    files.append(file)
+                    self._files.append(file)
             except BaseException:
-                for file in files:
+                for file in self._files:
                     with contextlib.suppress(OSError):
-                        table.io.delete(file.file_path)
+                        self._table.io.delete(file.file_path)
                 raise
-            if self._mode == "replace" and next(iter(table.scan().plan_files()), None):
-                transaction.delete(library("pyiceberg.expressions").AlwaysTrue())
-            with transaction.update_snapshot().fast_append() as snapshot:
-                for file in files:
-                    snapshot.append_data_file(file)
-            transaction.commit_transaction()
+
+    @property
+    def is_tied_to_thread(self) -> bool:
+        """A catalog in SQLite's memory exists only for the thread that made it."""
+        return ":memory:" in str(self._table.catalog.properties.get("uri"))
+
+    def commit(self) -> None:
+        with self._writing():
+            table = self._table.refresh()
+            with table.transaction() as transaction:
+                if self._mode == "replace" and next(iter(table.scan().plan_files()), None):
+                    transaction.delete(library("pyiceberg.expressions").AlwaysTrue())
+                with transaction.update_snapshot().fast_append() as snapshot:
+                    for file in self._files:
+                        snapshot.append_data_file(file)
+
+    def _writing(self) -> contextlib.AbstractContextManager[None]:
+        return failing_as(ExportError, f"The Iceberg table {self.description} cannot be written")
 
     def _written_files(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
         """`Table.append` makes a snapshot of each call, and streams to no partitioned table."""

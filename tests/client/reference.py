@@ -288,6 +288,67 @@ def mapreduce(random, table, records, other):
     return Step("mapreduce", step, expected)
 
 
+def diff(random, table, records, other):
+    keys = some_keys(random)
+    mine, theirs = (
+        {key_of(g[0], keys): g for g in groups(side, keys)}
+        for side in (records, other.collect().to_pylist())
+    )
+    expected = []
+    for key in mine.keys() | theirs.keys():
+        x, y = mine.get(key, []), theirs.get(key, [])
+        if x != y or len(x) > 1:
+            b = (x or y)[0]["b"] if x or "b" in keys else None
+            a = (x or y)[0]["a"] if x or "a" in keys else None
+            expected.append({"a": a, "b": b, "n": sum(side[0]["n"] for side in (x, y) if side)})
+    step = table.select(*FIELDS).diff(other, keys)
+    step = step.derive(n=field("n").fill_null(0) + field("n_right").fill_null(0))
+    return Step(f"diff {keys}", step.select(*FIELDS), expected)
+
+
+def check(random, table, records, other):
+    keys = some_keys(random)
+    counts = Counter(key_of(record, keys) for record in records)
+    is_bad = [
+        r["n"] <= 200 or (counts[key_of(r, keys)] > 1 and None not in key_of(r, keys))
+        for r in records
+    ]
+    good, bad = table.check({"large": field("n") > 200}, unique=keys, split=True)
+    if random.random() < 0.5:
+        expected = list(itertools.compress(records, is_bad))
+        return Step(f"bad {keys}", bad.drop("_failed"), expected, True)
+    expected = [record for record, fails in zip(records, is_bad, strict=True) if not fails]
+    return Step(f"good {keys}", good.check(unique=keys), expected, True)
+
+
+def explode(random, table, records, other):
+    digits = table.derive(b=field("n").cast("string").str.split("1")).explode("b")
+    expected = [{**r, "b": len(part)} for r in records for part in str(r["n"]).split("1")]
+    return Step("explode", digits.derive(b=field("b").str.length()), expected, True)
+
+
+def unpivot(random, table, records, other):
+    step = table.derive(m=field("n") // 2).unpivot(["n", "m"], value="n").select(*FIELDS)
+    return Step("unpivot", step, [{**r, "n": r["n"] // d} for r in records for d in (1, 2)], True)
+
+
+def pivot(random, table, records, other):
+    found = {record["b"] for record in records}
+    names = random.choice([None, [1, 0]]) if {0, 1} <= found else [1, 0]
+    step = table.pivot("b", "n", by="a", aggregate="last", names=names)
+    step = step.derive(b=field("0"), n=field("1").fill_null(0)).select(*FIELDS)
+    cells = [(g[0]["a"], {r["b"]: r["n"] for r in g}) for g in groups(records, ["a"])]
+    return Step("pivot", step, [{"a": a, "b": c.get(0), "n": c.get(1, 0)} for a, c in cells])
+
+
+def sample(random, table, records, other):
+    """Which records are drawn is the engine's choice. It must not depend on their order."""
+    n, seed = random.choice([5, 20]), random.randrange(9)
+    expected = table.sort("n").cache().sample(n, seed=seed).collect().to_pylist()
+    assert len(expected) == min(n, len(records)) and all(each in records for each in expected)
+    return Step("sample", table.sample(n, seed=seed), expected)
+
+
 LAYOUT_STEPS = [distribute, distribute, distribute, cache, copies, rechunk, sort]
 STEPS = [
     *LAYOUT_STEPS,
@@ -312,4 +373,10 @@ STEPS = [
     join,
     cartesian,
     mapreduce,
+    diff,
+    check,
+    explode,
+    unpivot,
+    pivot,
+    sample,
 ]

@@ -21,6 +21,8 @@ RUNNABLE_PAGES = [
     "docs/monitoring.md",
     "docs/operators.md",
     "docs/planner.md",
+    "docs/reconciling.md",
+    "docs/reshaping.md",
     "docs/sharing.md",
     "docs/storage.md",
 ]

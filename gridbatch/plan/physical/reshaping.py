@@ -88,7 +88,7 @@ def _spread(
     stream: Stream, cells: Cells, sought: Sequence[str | None], schema: pa.Schema, task: Task
 ) -> Stream:
     texts = constant_array(["", *(text or "" for text in sought)])[1:]
-    wanted = texts.take(as_arrow(np.arange(len(texts)), np.equal(np.array(sought, object), None)))
+    wanted = texts.take(as_arrow(np.arange(len(texts)), np.array([t is None for t in sought])))
 
     def place(batch: pa.RecordBatch) -> Numbers:
         places = pc.index_in(spelled(batch[cells.on]), wanted)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gridbatch.cli import diff, files, jobs, node, records, status, storage, tables, versions
+from gridbatch.cli import diff, files, jobs, node, records, sql, status, storage, tables, versions
 from gridbatch.cli.demo import command as demo
 from gridbatch.cli.interrupts import unwinding_on_signals
 from gridbatch.client.printing import printable
@@ -24,7 +24,7 @@ app = typer.Typer(
     # Typer ends quietly on a closed pipe, but only if the write fails while it is in charge.
     result_callback=lambda *_, **__: sys.stdout.flush(),
 )
-for module in (demo, files, diff, records, tables, versions, status, jobs, storage, node):
+for module in (demo, sql, files, diff, records, tables, versions, status, jobs, storage, node):
     app.add_typer(module.commands)
 
 

@@ -130,6 +130,16 @@ class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
         return self._writer_class(self._session, name, commit_id, replicas)
 
     @action
+    async def execute(
+        self, /, statement: str, params: Parameters = None, **tables: TableBuilders
+    ) -> int:
+        """Run a statement that changes a table. Return how many records it wrote or removed."""
+        from gridbatch.client.executing import execute
+
+        inputs = {name: node_of(table, self._session, "execute") for name, table in tables.items()}
+        return await execute(self._session, statement, params, inputs)
+
+    @action
     async def save(
         self,
         tables: Mapping[str, AnyTable],

@@ -32,6 +32,8 @@ _LEAST_OVERLAP = 0.001
 _SKIPPED_TO_BYTES = 2 * MIB
 """What a chunk costs of which a single row group is read."""
 _MAX_CONDITION_SIZE = 200
+_SELECTIVE_FUNCTIONS = ("is_null", "str.like", "ilike", "str.contains", "str.starts_with")
+_MOST_VALUES = {"dt.year": 30, "dt.quarter": 4, "dt.month": 12, "dt.weekday": 7, "dt.hour": 24}
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,10 @@ def _of_table(node: Scan) -> Estimate:
 
 
 def _of_columns(node: Project, source: Estimate) -> Estimate:
-    values = {name: source.num_values(value.fields) for name, value in node.columns}
+    values = {
+        name: min(source.num_values(value.fields), _MOST_VALUES.get(value.function, math.inf))
+        for name, value in node.columns
+    }
     passed = node.new_names.items()
     ranges = {new: source.ranges[old] for old, new in passed if old in source.ranges}
     return Estimate(source.records, values, ranges)
@@ -144,11 +149,11 @@ def _of_columns(node: Project, source: Estimate) -> Estimate:
 
 def _of_join(node: Join, left: Estimate, right: Estimate) -> Estimate:
     sides, how = (left, right), node.match.how
-    # A key of several fields has no more values than the largest table that they came from.
-    num_keys = max(
-        min(side.num_values(keys), side.stored_records)
-        for side, keys in zip(sides, node.match.keys, strict=True)
-    )
+    counts = [
+        num_key_values(zip(sides, pair, strict=True)) for pair in zip(*node.match.keys, strict=True)
+    ]
+    # A key of several fields has no more values than the tables that it came from have records.
+    num_keys = max([min(math.prod(counts), left.stored_records, right.stored_records), *counts])
     records = left.records * right.records / num_keys
     if node.where is not None:
         records *= _SHARE_OF_OTHERS
@@ -161,6 +166,15 @@ def _of_join(node: Join, left: Estimate, right: Estimate) -> Estimate:
             records = max(records, sides[side].records)
     values = {name: sides[side].num_values([old]) for side, old, name in node.outputs}
     return Estimate(records, values)
+
+
+def num_key_values(fields: Iterable[tuple[Estimate, str]]) -> float:
+    """How many values these fields have among them, where a join equates them.
+
+    A count near its table's number of records may be only a bound, and gives way to a smaller one.
+    """
+    counts = [(table.num_values([name]), table.stored_records) for table, name in fields]
+    return max([min(counts)[0], *(count for count, records in counts if count <= records / 2)])
 
 
 def _passing(source: Estimate, conditions: Iterable[Bound]) -> Estimate:
@@ -182,10 +196,15 @@ def _share_passing_all(conditions: Iterable[Bound], source: Estimate) -> float:
 def share_passing(condition: Bound, source: Estimate) -> float:
     function = condition.function
     if function in ("&", "|", "~") and condition.size <= _MAX_CONDITION_SIZE:
+        if function == "&":
+            return _share_passing_all(condition.operands, source)
         shares = [share_passing(operand, source) for operand in condition.operands]
-        if function == "~":
-            return 1 - shares[0]
-        return math.prod(shares) if function == "&" else min(1.0, sum(shares))
+        return 1 - shares[0] if function == "~" else min(1.0, sum(shares))
+    if function in _SELECTIVE_FUNCTIONS:
+        return _SHARE_OF_EQUALITY
+    if function == "isin" and (name := condition.operands[0].field_name) in source.ranges:
+        listed = sum(len(values) for _, values in condition.detail)
+        return min(1.0, listed / source.num_values([name or ""]))
     if function in ("is_not_null", "!="):
         return 1 - _SHARE_OF_EQUALITY
     if function == "==":

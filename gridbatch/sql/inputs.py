@@ -19,19 +19,36 @@ _READERS = {
     "read_ndjson": "jsonl",
     "read_parquet": "parquet",
 }
+_STATEMENTS = (exp.Create, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Alter, exp.Drop)
 _OPTION_NAMES = {"delim": "delimiter", "sep": "delimiter"}
 
 
+def target_of(tree: exp.Expr) -> exp.Table | None:
+    """The table that a statement creates or changes."""
+    if not isinstance(tree, _STATEMENTS) or tree.text("kind") not in ("", "TABLE"):
+        return None
+    named = tree.args.get("tables") if isinstance(tree, exp.Drop) else [tree.this]
+    if not named or len(named) > 1:
+        return None
+    table = named[0].this if isinstance(named[0], exp.Schema) else named[0]
+    return table if isinstance(table, exp.Table) else None
+
+
 def tables_named(tree: exp.Expr) -> list[exp.Table]:
-    """But not the one that a statement only creates, alters or drops."""
+    """But not one that is only created, altered or dropped."""
     root = tree.expression if isinstance(tree, exp.Create) else tree
     if root is None or isinstance(tree, exp.Alter | exp.Drop):
         return []
+    target = target_of(tree)
     return [
         table
         for table in root.find_all(exp.Table)
-        if is_path(table) or not (named_query(table) or _function(table) in RANGES)
+        if table is target or not (named_query(table) or _function(table) in RANGES)
     ]
+
+
+def is_stored(table: exp.Table) -> bool:
+    return not (is_path(table) or _function(table))
 
 
 def input_of(
@@ -45,7 +62,10 @@ def input_of(
         if function not in _READERS or not table.this.expressions:
             raise unsupported(table.this)
         first, *others = table.this.expressions
-        paths, options = _python(first, parameters), dict(_option(o, parameters) for o in others)
+        paths, options = (
+            constant_in(first, parameters),
+            dict(_option(o, parameters) for o in others),
+        )
         identity = (str(paths), function, repr(options))
         return identity, Files(paths, {"format": _READERS[function], **options})
     if not isinstance(table.this, exp.Identifier):
@@ -64,21 +84,22 @@ def _option(node: exp.Expr, parameters: Mapping[int, Bound]) -> tuple[str, Any]:
     if not isinstance(node, exp.EQ | exp.PropertyEQ | exp.Kwarg):
         raise misuse(node, "an option of reading is written as name = value.")
     name = node.this.name.lower()
-    return _OPTION_NAMES.get(name, name), _python(node.expression, parameters)
+    return _OPTION_NAMES.get(name, name), constant_in(node.expression, parameters)
 
 
-def _python(node: exp.Expr, parameters: Mapping[int, Bound]) -> Any:
+def constant_in(node: exp.Expr, parameters: Mapping[int, Bound]) -> Any:
     match node:
         case exp.Literal() | exp.Boolean() | exp.Null():
             return node.to_py()
         case exp.ByteString() | exp.RawString():
             return node.name
-        case exp.Placeholder():
+        case exp.Placeholder() if parameters:
             return parameters[id(node)].detail[0].as_py()
         case exp.Array():
-            return [_python(each, parameters) for each in node.expressions]
+            return [constant_in(each, parameters) for each in node.expressions]
         case exp.Struct():
             return {
-                each.this.name: _python(each.expression, parameters) for each in node.expressions
+                each.this.name: constant_in(each.expression, parameters)
+                for each in node.expressions
             }
-    raise misuse(node, "a path or an option of reading must be a plain constant.")
+    raise misuse(node, "a path or an option must be a plain constant.")

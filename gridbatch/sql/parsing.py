@@ -33,6 +33,14 @@ class _Parser(DuckDBParser):
     def _warn_unsupported(self) -> None:
         """What it cannot parse becomes a Command, which is refused."""
 
+    def _parse_function_call(self, *arguments: Any, **options: Any) -> exp.Expr | None:
+        """Before a query that starts with a bracket, EXISTS and ALL would pass for functions."""
+        predicate = self.SUBQUERY_PREDICATES.get(self._curr.token_type)
+        call = super()._parse_function_call(*arguments, **options)
+        if predicate and isinstance(call, exp.Anonymous) and len(call.expressions) == 1:
+            return self.expression(predicate(this=call.expressions[0]))
+        return call
+
     def _parse_join(self, *arguments: Any, **options: Any) -> exp.Join | None:
         first = self._curr
         join = super()._parse_join(*arguments, **options)
@@ -52,9 +60,15 @@ class _Parser(DuckDBParser):
         return table
 
 
-@functools.lru_cache(maxsize=4)
-def parse(text: str) -> exp.Expr:
+def parse(text: object) -> exp.Expr:
     """The tree of one statement. It is shared, so nothing may change it."""
+    if not isinstance(text, str):
+        raise UsageError(f"SQL is given as text, not as a {type(text).__name__}.")
+    return _parsed(text)
+
+
+@functools.lru_cache(maxsize=4)
+def _parsed(text: str) -> exp.Expr:
     tokens = _tokens(text)
     try:
         trees = [tree for tree in _Parser(dialect=_DIALECT).parse(tokens, text) if tree]

@@ -13,8 +13,8 @@ from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.records import projected
 from gridbatch.plan.logical.unknown import Open
 from gridbatch.plan.steps import Lazy, Step, Verb
-from gridbatch.sql.faults import at, misuse
-from gridbatch.sql.inputs import input_of, tables_named
+from gridbatch.sql.faults import at, misuse, unsupported
+from gridbatch.sql.inputs import input_of, is_stored, tables_named, target_of
 from gridbatch.sql.parsing import parse, too_deep
 from gridbatch.sql.queries.rows import Context
 from gridbatch.sql.queries.scope import Result, Scope
@@ -50,12 +50,22 @@ class Statement:
         return Scope(Context(dict(tables), dict(values), self.now, self.default_chunks))
 
 
+def is_query(text: str) -> bool:
+    return isinstance(parse(text), QUERIES)
+
+
+def uses_stored_tables(text: str) -> bool:
+    return not is_query(text) or any(map(is_stored, tables_named(parse(text))))
+
+
 def prepare(
-    text: object, parameters: Parameters, tables: Mapping[str, Lazy], default_chunks: int
+    text: str,
+    parameters: Parameters,
+    tables: Mapping[str, Lazy],
+    default_chunks: int,
+    target: Lazy | None = None,
 ) -> tuple[Statement, tuple[Lazy, ...]]:
-    """Also return its inputs."""
-    if not isinstance(text, str):
-        raise UsageError(f"SQL is text, not a {type(text).__name__}.")
+    """Also return its inputs. `target` stands for the table that it changes."""
     tree = parse(text)
     values = _values(_placeholders(tree), parameters)
     by_node = dict(zip(map(id, _placeholders(tree)), values, strict=True))
@@ -63,7 +73,10 @@ def prepare(
     places = []
     for table in tables_named(tree):
         with at(table):
-            identity, lazy = input_of(table, tables, by_node)
+            is_target = table is target_of(tree)
+            identity, lazy = (
+                (None, target) if target and is_target else input_of(table, tables, by_node)
+            )
         inputs.setdefault(identity, lazy)
         places.append(list(inputs).index(identity))
     names = tuple({each.name for each in tree.find_all(exp.Identifier)})
@@ -72,12 +85,13 @@ def prepare(
 
 
 def query_step(
-    text: object, parameters: Parameters, tables: Mapping[str, Lazy], default_chunks: int
+    text: str, parameters: Parameters, tables: Mapping[str, Lazy], default_chunks: int
 ) -> Step:
-    statement, inputs = prepare(text, parameters, tables, default_chunks)
-    if not isinstance(statement.tree, QUERIES):
+    if not is_query(text):
+        if target_of(parse(text)) is None:
+            raise unsupported(parse(text))
         raise UsageError("SQL: grid.sql takes a query. To change a table, use grid.execute.")
-    return step_of(statement, inputs, translate)
+    return step_of(*prepare(text, parameters, tables, default_chunks), translate)
 
 
 def step_of(
@@ -86,7 +100,8 @@ def step_of(
     """`records` must pickle."""
     stars = statement.tree.find_all(exp.Star)
     has_star = any(not isinstance(star.parent, exp.Anonymous) for star in stars)
-    return Step(Verb(_node, (statement, records), len(inputs) if has_star else 0), inputs)
+    is_open = has_star and isinstance(statement.tree, (*QUERIES, exp.Create))
+    return Step(Verb(_node, (statement, records), len(inputs) if is_open else 0), inputs)
 
 
 def _node(*arguments: Any) -> Node:

@@ -14,7 +14,7 @@ from gridbatch.expr.coercion import beside
 from gridbatch.expr.function import Function, Operands, Typing, never, probed_type
 from gridbatch.expr.plain import TEXT, Takes, plain
 from gridbatch.expr.spelling import called, method
-from gridbatch.model.errors import did_you_mean
+from gridbatch.model.errors import SchemaError, did_you_mean
 
 
 def _of_get(operands: Operands, detail: None) -> Typing:
@@ -84,7 +84,7 @@ def _join_items(lists: pa.Array, separator: str) -> pa.Array:
 
 def _only_value(node: Bound, values: pa.Array, counts: pa.Array) -> pa.Array:
     if as_numbers(counts).max(initial=0) > 1:
-        raise ValueError("a subquery that stands for one value gave more than one record")
+        raise SchemaError("SQL: a subquery that stands for one value gave more than one record.")
     return values
 
 

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import pyarrow as pa
 
@@ -82,6 +82,14 @@ class Node:
         object.__setattr__(twin, "observed", observed)
         return twin
 
+    def _reading(self, **inputs: Any) -> Self:
+        """With other inputs. It needs a second check only if their schemas are others too."""
+        if any(new.schema != getattr(self, name).schema for name, new in inputs.items()):
+            return replace(self, **inputs)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **inputs)
+        return twin
+
     def narrowed(self, wanted: FieldSet) -> "Node":
         """The same, but free to leave out the other fields."""
         return self
@@ -109,7 +117,7 @@ class Unary(Node):
         return (self.source,)
 
     def with_inputs(self, inputs: Sequence[Node]) -> Self:
-        return self if inputs[0] is self.source else replace(self, source=inputs[0])
+        return self if inputs[0] is self.source else self._reading(source=inputs[0])
 
 
 @frozen
@@ -143,7 +151,7 @@ class Binary(Node):
     def with_inputs(self, inputs: Sequence[Node]) -> Self:
         left, right = inputs
         is_same = left is self.left and right is self.right
-        return self if is_same else replace(self, left=left, right=right)
+        return self if is_same else self._reading(left=left, right=right)
 
 
 def only(schema: pa.Schema, wanted: FieldSet) -> pa.Schema:

@@ -1,14 +1,14 @@
 """GROUP BY, with its grouping sets, and the aggregates of one SELECT."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-import pyarrow as pa
 from sqlglot import exp
 
-from gridbatch.expr.bound import Bound, all_of, column
-from gridbatch.ops.aggregate.streams import Aggregation
-from gridbatch.plan.logical.keyed import Aggregate
+from gridbatch.expr.bound import Bound, all_of
+from gridbatch.model.errors import UsageError
 from gridbatch.plan.logical.ordering import Union, Unordered
 from gridbatch.plan.logical.records import columns_of, projected
 from gridbatch.sql.faults import at, mismatch, misuse, unsupported
@@ -20,7 +20,8 @@ from gridbatch.sql.queries.totals import Totals
 from gridbatch.sql.scalars.calling import call, condition, literal, null_of
 
 KeySet = tuple[Bound, ...]
-MAX_SETS = 4096
+MAX_SETS = 256
+_GROUPING = ("grouping", "grouping_id")
 
 
 def key_sets(items: Sequence[exp.Expr], key: Callable[[exp.Expr], Bound]) -> list[KeySet]:
@@ -54,96 +55,91 @@ def _check_count(item: exp.Expr, count: int) -> None:
         raise misuse(item, f"this makes {count:,} grouping sets, and the limit is {MAX_SETS:,}.")
 
 
+class _Asked(NamedTuple):
+    call: Call
+    arguments: list[Bound]
+    tests: list[Bound]
+    order: tuple[Key, ...]
+
+
 def group(block: Block, sets: Sequence[KeySet], trees: Sequence[exp.Expr]) -> None:
     """Afterwards the block's rows are the groups, and it knows the values of these aggregates."""
-    rows, totals = block.rows, Totals(block.rows)
+    rows = block.rows
     keys = list(dict.fromkeys(key for each in sets for key in each))
-    calls = list(map(call_of, trees))
-    results: dict[int, Bound] = {}
-    flags: dict[str, KeySet] = {}
-    orders: dict[tuple[Key, ...], exp.Expr] = {}
-    for asked in calls:
-        with at(asked.node):
-            if asked.name in ("grouping", "grouping_id"):
-                name = rows.context.fresh("grouping")
-                flags[name] = _grouped_arguments(asked, block, keys)
-                results[id(asked.node)] = column(name, pa.int64())
-                continue
-            order = keys_of(asked.order, block) if asked.name in ORDERED else []
-            if order:
-                orders[tuple(order)] = asked.node
-            results[id(asked.node)] = _aggregate(asked, block, sets, totals)
+    wanted = [_bound(call_of(tree), block, keys) for tree in trees]
+    orders = {each.order: each.call.node for each in wanted if each.order}
     if len(orders) > 1:
         raise unsupported(list(orders.values())[1], "A second order among one query's aggregates")
     fields = dict(zip(keys, rows.as_fields(keys), strict=True))
-    aggregations = totals.aggregations()
-    for only_order in orders:
-        sort(rows, only_order)
-    used = frozenset().union(*(key.fields for key in keys))
-    block.ungrouped = frozenset(rows.node.names) - used
-    if len(sets) == 1 and not flags:
-        rows.aggregate((field.detail for field in fields.values()), aggregations)
-    elif rows.links:
-        raise unsupported(
-            trees[0] if trees else exp.Group(), "Grouping sets that use an outer field"
-        )
+    block.ungrouped = frozenset(rows.node.names).difference(*(key.fields for key in keys))
+    if len(sets) == 1:
+        results = _group_by(rows, sets[0], fields, wanted)
     else:
-        _group_by_sets(rows, sets, fields, aggregations, flags)
+        results = _group_by_each(rows, sets, fields, wanted)
     # Constants stay constants, wherever else the same one is written.
     rows.grouped = {key: field for key, field in fields.items() if key.constant is None}
-    block.known |= results
+    block.known |= zip(map(id, trees), results, strict=True)
 
 
-def _grouped_arguments(asked: Call, block: Block, keys: Sequence[Bound]) -> KeySet:
-    arguments = tuple(map(block.value, asked.arguments))
-    if asked.is_distinct or asked.filter or asked.order or not 0 < len(arguments) < 64:
-        raise unsupported(asked.node)
-    if not set(arguments) <= set(keys):
-        raise mismatch(asked.node, "GROUPING takes only what is in GROUP BY.")
-    return arguments
-
-
-def _aggregate(asked: Call, block: Block, sets: Sequence[KeySet], totals: Totals) -> Bound:
-    is_row = (
-        asked.is_distinct and asked.name == "count" and isinstance(asked.arguments[0], exp.Tuple)
-    )
-    arguments = list(
-        map(block.value, asked.arguments[0].expressions if is_row else asked.arguments)
-    )
+def _bound(asked: Call, block: Block, keys: Sequence[Bound]) -> _Asked:
+    trees = asked.arguments
+    if asked.is_distinct and asked.name == "count" and isinstance(trees[0], exp.Tuple):
+        asked, trees = replace(asked, name="count_star"), trees[0].expressions
+    arguments = list(map(block.value, trees))
     used = frozenset().union(*(each.fields for each in arguments))
     if used and used.isdisjoint(block.rows.node.names):
         raise unsupported(asked.node, "An aggregate of only an outer query's fields")
-    tests = [condition(block.value(asked.filter))] if asked.filter else []
+    if asked.name in _GROUPING:
+        if asked.is_distinct or asked.filter or asked.order or not 0 < len(arguments) < 64:
+            raise unsupported(asked.node)
+        if not set(arguments) <= set(keys):
+            raise mismatch(asked.node, "GROUPING takes only what is in GROUP BY.")
+    with at(asked.node):
+        tests = [condition(block.value(asked.filter))] if asked.filter else []
+    order = keys_of(asked.order, block) if asked.name in ORDERED else []
+    return _Asked(asked, arguments, tests, tuple(order))
+
+
+def _group_by(
+    rows: Rows, keys: KeySet, fields: Mapping[Bound, Bound], wanted: Sequence[_Asked]
+) -> list[Bound]:
+    totals, results = Totals(rows), []
+    for each in wanted:
+        with at(each.call.node):
+            results.append(_aggregate(each, rows, keys, totals))
+    if not keys:
+        totals("count")  # The one record needs a field. It is dropped if there is another.
+    aggregations = totals.aggregations()
+    sort(rows, next((each.order for each in wanted if each.order), ()))
+    rows.aggregate((fields[key].detail for key in keys), aggregations)
+    return results
+
+
+def _aggregate(wanted: _Asked, rows: Rows, keys: KeySet, totals: Totals) -> Bound:
+    asked, arguments, tests, _ = wanted
+    if asked.name in _GROUPING:
+        return literal(sum(1 << n for n, key in enumerate(reversed(arguments)) if key not in keys))
     if asked.is_distinct and asked.name == "count" and len(arguments) == 1:
         return totals("count_distinct", call("when", *tests, *arguments) if tests else arguments[0])
     if asked.is_distinct and asked.name not in ("min", "max"):
-        if len(sets) > 1:
-            raise unsupported(
-                asked.node, "DISTINCT with grouping sets, in any aggregate but count,"
-            )
-        number = row_number(block.rows, [*sets[0], *tests, *arguments])
-        tests.append(call("==", number, 1))
-    return aggregated(asked, [] if is_row else arguments, all_of(tests) if tests else None, totals)
+        tests = [*tests, call("==", row_number(rows, [*keys, *tests, *arguments]), 1)]
+        arguments = [] if asked.name == "count_star" else arguments
+    return aggregated(asked, arguments, all_of(tests) if tests else None, totals)
 
 
-def _group_by_sets(
-    rows: Rows,
-    sets: Sequence[KeySet],
-    fields: dict[Bound, Bound],
-    aggregations: Sequence[Aggregation],
-    flags: dict[str, KeySet],
-) -> None:
-    if not aggregations:  # A set of no keys still needs a field.
-        aggregations = [Aggregation(rows.context.fresh("count(*)"), "count", None)]
+def _group_by_each(
+    rows: Rows, sets: Sequence[KeySet], fields: Mapping[Bound, Bound], wanted: Sequence[_Asked]
+) -> list[Bound]:
+    names = [rows.context.fresh(each.call.name) for each in wanted]
     tables = []
     for keys in sets:
-        names = tuple(dict.fromkeys(fields[key].detail for key in keys))
-        groups = Aggregate(rows.node, names, tuple(aggregations))
-        columns = {f.detail: f if f.detail in names else null_of(f.type) for f in fields.values()}
-        for name, arguments in flags.items():
-            bits = (1 << n for n, each in enumerate(reversed(arguments)) if each not in keys)
-            columns[name] = literal(sum(bits))
-        derived = columns.keys() - set(names)
-        columns |= columns_of(groups, (each.name for each in aggregations))
-        tables.append(projected(groups, columns, derived, "derive"))
+        own = rows.branch()
+        results = _group_by(own, keys, fields, wanted)
+        if own.links:
+            raise UsageError("grouping sets that use a field of an outer query are not supported.")
+        columns = {f.detail: f if key in keys else null_of(f.type) for key, f in fields.items()}
+        columns |= zip(names, results, strict=True)
+        derived = [name for name, value in columns.items() if value.field_name is None]
+        tables.append(projected(own.node, columns, derived, "derive"))
     rows.node = Unordered(Union(tuple(tables)))
+    return list(columns_of(rows.node, names).values())

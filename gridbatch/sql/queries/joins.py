@@ -52,7 +52,9 @@ def _source(node: exp.Expr, scope: Scope, translate: Translate) -> Result:
         only(node, "this", "alias", "joins")
         result = _source(node.this, scope, translate)
         if node.alias:
-            shown = renamed([c for c in result.columns if not c.is_hidden], node.args["alias"])
+            shown = renamed(
+                [c for c in result.columns if not c.is_hidden], node.args["alias"].columns
+            )
             result.columns = [each._replace(table=node.alias) for each in shown]
     else:
         result = table_of(node, scope, translate)
@@ -78,14 +80,32 @@ def _join(left: Result, join: exp.Join, scope: Scope, translate: Translate) -> R
         join.this, scope.inside(left.rows, left.columns) if is_lateral else scope, translate
     )
     _check_names(join.this, left, right)
-    pairs = _shared_columns(join, left, right)
-    on = join.args.get("on")
-    if join.meta.get("is_join") and join.kind != "CROSS" and not (on or pairs):
+    on, using = join.args.get("on"), join.args.get("using") or []
+    if join.method == "NATURAL":
+        using = _shared_names(join, left, right)
+    if join.meta.get("is_join") and join.kind != "CROSS" and not (on or using):
         raise misuse(join, "a join needs ON or USING. For every pair of records, write CROSS JOIN.")
+    return join_results(left, right, join, how, on, using, scope, translate)
+
+
+def join_results(
+    left: Result,
+    right: Result,
+    join: exp.Expr,
+    how: str,
+    on: exp.Expr | None,
+    using: Sequence[exp.Expr],
+    scope: Scope,
+    translate: Translate,
+) -> Result:
+    names = [name.this if isinstance(name, exp.Column) else name for name in using]
+    pairs = [
+        (column_named(name, left.columns), column_named(name, right.columns)) for name in names
+    ]
     both = replace(scope, columns=[*left.columns, *right.columns], enclosing=scope)
     equalities = [compare("==", a.value, b.value) for a, b in pairs]
     rows = left.rows
-    if join.method == "ASOF":
+    if join.text("method") == "ASOF":
         _join_asof(left, right, join, how, pairs, Block(rows, both, translate))
     elif how == "full":
         conditions = equalities + (
@@ -116,15 +136,12 @@ def _check_names(node: exp.Expr, left: Result, right: Result) -> None:
             raise misuse(node, f"two tables are named {name!r}. Give one another name, with AS.")
 
 
-def _shared_columns(join: exp.Join, left: Result, right: Result) -> list[tuple[Column, Column]]:
-    names: list[exp.Expr] = join.args.get("using") or []
-    if join.method == "NATURAL":
-        theirs = {each.name.casefold() for each in right.columns}
-        shared = (c.name for c in left.columns if not c.is_hidden and c.name.casefold() in theirs)
-        names = [exp.Identifier(this=name, quoted=False) for name in shared]
-        if not names:
-            raise mismatch(join, "the tables of a natural join have no column in common.")
-    return [(column_named(name, left.columns), column_named(name, right.columns)) for name in names]
+def _shared_names(join: exp.Join, left: Result, right: Result) -> list[exp.Identifier]:
+    theirs = {each.name.casefold() for each in right.columns}
+    shared = [c.name for c in left.columns if not c.is_hidden and c.name.casefold() in theirs]
+    if not shared:
+        raise mismatch(join, "the tables of a natural join have no column in common.")
+    return [exp.Identifier(this=name, quoted=False) for name in shared]
 
 
 def _merged(
@@ -150,7 +167,7 @@ def _plain_conditions(on: exp.Expr, block: Block) -> list[Bound]:
     return conjuncts(condition(block.value(on)))
 
 
-def _check_unlinked(join: exp.Join, left: Result, right: Result, values: Sequence[Bound]) -> None:
+def _check_unlinked(join: exp.Expr, left: Result, right: Result, values: Sequence[Bound]) -> None:
     names = {*left.rows.node.names, *right.rows.node.names}
     if left.rows.links or right.rows.links or any(value.fields - names for value in values):
         raise unsupported(join, "This kind of join, using a field of an outer query,")
@@ -159,7 +176,7 @@ def _check_unlinked(join: exp.Join, left: Result, right: Result, values: Sequenc
 def _join_asof(
     left: Result,
     right: Result,
-    join: exp.Join,
+    join: exp.Expr,
     how: str,
     pairs: Sequence[tuple[Column, Column]],
     block: Block,

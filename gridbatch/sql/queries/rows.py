@@ -30,7 +30,7 @@ _MAX_NAME_CHARACTERS = 60
 class Context:
     """What all parts of one statement share."""
 
-    tables: Mapping[int, Node]
+    tables: dict[int, Node]
     """By the `id` of each tree that names one."""
     parameters: Mapping[int, Bound]
     """Likewise."""

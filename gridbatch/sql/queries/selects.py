@@ -66,7 +66,7 @@ def define_names(statement: exp.Expr, scope: Scope) -> None:
         for part in clause.expressions:
             only(part, "this", "alias", "materialized")
             result = as_table(translate(part.this, scope))
-            result.columns = renamed(result.columns, part.args["alias"])
+            result.columns = renamed(result.columns, part.args["alias"].columns)
             scope.named_queries[id(part)] = result
 
 
@@ -171,8 +171,6 @@ def _group(
     elif clause:
         only(clause, "expressions")
         sets = key_sets(clause.expressions, key)
-    if sets == [()] and not aggregates:
-        aggregates = [exp.Anonymous(this="count")]
     with at(clause or query):
         group(block, sets, aggregates)
     return sets == [()]

@@ -40,7 +40,7 @@ def table_of(node: exp.Expr, scope: Scope, translate: Translate) -> Result:
         result = as_table(translate(node, scope, "table"))
     else:
         raise unsupported(node)
-    columns = renamed(result.columns, alias)
+    columns = renamed(result.columns, alias.columns if alias else [])
     return Result(result.rows, [Column(c.name, c.value, name or c.table) for c in columns])
 
 
@@ -51,8 +51,7 @@ def as_table(result: Result) -> Result:
     return Result(result.rows, list(map(Column, names, fields)))
 
 
-def renamed(columns: Sequence[Column], alias: exp.Expr | None) -> list[Column]:
-    names = alias.args.get("columns") or [] if alias else []
+def renamed(columns: Sequence[Column], names: Sequence[exp.Expr]) -> list[Column]:
     if len(names) > len(columns):
         raise mismatch(names[0], f"this names {len(names)} columns, and there are {len(columns)}.")
     for name in names:
@@ -76,7 +75,7 @@ def without_clashes(names: Sequence[str]) -> list[str]:
 
 def named_query(table: exp.Table) -> exp.CTE | None:
     """The part of a WITH that a name refers to. Each part sees those before it."""
-    if not isinstance(table.this, exp.Identifier) or table.db:
+    if not isinstance(table.this, exp.Identifier) or table.db or is_path(table):
         return None
     node: exp.Expr = table
     while (parent := node.parent) is not None:

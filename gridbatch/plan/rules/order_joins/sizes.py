@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from gridbatch.expr.bound import Bound
-from gridbatch.plan.estimates import Estimate, estimate, record_bytes, share_passing
+from gridbatch.plan.estimates import Estimate, estimate, num_key_values, record_bytes, share_passing
 from gridbatch.plan.logical.conditions import equated, is_key_equality
 from gridbatch.plan.logical.records import filtered
 from gridbatch.plan.physical.planner import flow_of
@@ -52,7 +52,7 @@ class Sizes:
                 self._add(condition)
         self._estimates = [estimate(each.table) for each in members]
         self._key_values = {
-            key: min(map(self._values, names)) for key, names in self._equal.items()
+            key: self._num_values_among(names) for key, names in self._equal.items()
         }
         self._shares = {condition: self._share(condition) for condition in self.conditions}
         carried = [*graph.outputs.values(), *graph.last_conditions, *self.conditions]
@@ -175,6 +175,9 @@ class Sizes:
             return 1 / min(map(self._values_of, condition.operands))
         values = {name: self._values(name) for name in condition.fields}
         return share_passing(condition, Estimate(max(values.values()), values))
+
+    def _num_values_among(self, names: Iterable[str]) -> float:
+        return num_key_values((self._estimates[self._owners[name]], name) for name in names)
 
     def _values(self, name: str) -> float:
         return self._estimates[self._owners[name]].num_values([name])

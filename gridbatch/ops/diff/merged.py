@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.batching import empty_batch, gather, rebatch, workable
+from gridbatch.columns.batching import empty_batch, gather, rebatch
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_flags
 from gridbatch.columns.constants import constant_array
 from gridbatch.columns.encodings import decoded
@@ -48,7 +48,7 @@ def diff(left: Stream, right: Stream, comparison: Comparison, ws: Workspace) -> 
     nothing = [Keyed(batch, read(batch)) for batch, read in zip(no_records, readers, strict=True)]
 
     def batches() -> Iterator[pa.RecordBatch]:
-        cursors = list(map(Cursor, (_firsts(side, keys, ws) for side in (left, right)), readers))
+        cursors = list(map(Cursor, (_firsts(side, keys) for side in (left, right)), readers))
         while lasts := [cursor.held[0].last for cursor in cursors if cursor.held]:
             mine, theirs = (
                 cursor.pop_before(min(lasts), inclusive=True) or empty
@@ -62,7 +62,7 @@ def diff(left: Stream, right: Stream, comparison: Comparison, ws: Workspace) -> 
     return Stream(comparison.schema, rebatch(batches(), ws.batch_bytes))
 
 
-def _firsts(stream: Stream, keys: Sequence[str], ws: Workspace) -> Iterator[pa.RecordBatch]:
+def _firsts(stream: Stream, keys: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """The first record of each key, and whether there are more."""
 
     def with_plain_keys(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -71,15 +71,15 @@ def _firsts(stream: Stream, keys: Sequence[str], ws: Workspace) -> Iterator[pa.R
             batch = batch.set_column(batch.schema.get_field_index(field.name), field, values)
         return batch
 
-    batches = map(with_plain_keys, workable(stream.batches, ws.batch_bytes))
+    batches = map(with_plain_keys, stream.batches)
     held: tuple[pa.RecordBatch, Flags] | None = None
     for batch, starts in key_runs(Stream(stream.schema, batches), keys):
         if held and not starts[0]:
             held[1][-1] = True
-        if len(rows := np.flatnonzero(starts)):
+        if starts.any():
             if held:
                 yield _marked(*held)
-            held = gather(batch, rows), ~np.append(starts[1:], True)[rows]
+            held = _only(batch, starts), ~np.append(starts[1:], True)[starts]
     if held:
         yield _marked(*held)
 
@@ -97,19 +97,20 @@ def _differences(
     if right_repeats.any():
         is_repeated = is_repeated | (is_matched & right_repeats.take(places, mode="clip"))
     is_compared = is_matched & ~is_repeated
-    is_listed = ~is_compared
-    changed: dict[str, Numbers] = {}
-    # Every left record is compared with some right one, so that only one side is gathered.
-    partners = as_arrow(places.clip(0, len(right.batch) - 1))
-    is_aligned = len(left.batch) == len(right.batch) and is_matched.all()
-    for name, tolerance in comparison.compared.items() if is_compared.any() else ():
-        theirs = right.batch[name] if is_aligned else right.batch[name].take(partners)
-        types = schemas[0].field(name).type, schemas[1].field(name).type
-        rows = differing_rows(left.batch[name], theirs, types, tolerance)
-        if len(rows := rows[is_compared[rows]]):
-            changed[name], is_listed[rows] = rows, True
     is_added = np.ones(len(right.batch), np.bool_)
     is_added[places[is_matched]] = False
+    is_listed, matched_rows = ~is_compared, np.flatnonzero(is_matched)
+    changed: dict[str, Numbers] = {}
+    names = list(comparison.compared) if is_compared.any() else []
+    mine = _only(left.batch.select(names), is_matched)
+    theirs = _only(right.batch.select(names), ~is_added)
+    for name in names:
+        types = schemas[0].field(name).type, schemas[1].field(name).type
+        rows = matched_rows[
+            differing_rows(mine[name], theirs[name], types, comparison.compared[name])
+        ]
+        if len(rows := rows[is_compared[rows]]):
+            changed[name], is_listed[rows] = rows, True
     own, added = np.flatnonzero(is_listed), np.flatnonzero(is_added)
     if not len(own) + len(added):
         return None
@@ -120,10 +121,10 @@ def _differences(
     repeats = np.append(is_repeated[own], right_repeats[added])[order]
     changes = np.select([repeats, right_rows < 0, left_rows < 0], [3, 0, 1], 2)
     flags = {name: np.isin(left_rows, rows, kind="table") for name, rows in changed.items()}
+    listed = gather(left.batch, left_rows), gather(right.batch, right_rows)
 
     def values(side: int, name: str) -> pa.Array:
-        records, rows = ((left, left_rows), (right, right_rows))[side]
-        return decoded(gather(records.batch[name], rows), schemas[side].field(name).type)
+        return decoded(listed[side][name], schemas[side].field(name).type)
 
     def key(field: pa.Field) -> pa.Array:
         sides = (cast_exactly(values(side, field.name), field.type, field.name) for side in (0, 1))
@@ -137,6 +138,14 @@ def _differences(
         *(values(side, name) for side, name, _ in comparison.shown),
     ]
     return pa.RecordBatch.from_arrays(columns, schema=comparison.schema)
+
+
+def _only(batch: pa.RecordBatch, is_kept: Flags) -> pa.RecordBatch:
+    """Column by column, which copies long runs whole. A batch's own filter goes by row numbers."""
+    if is_kept.all():
+        return batch
+    mask = as_arrow(is_kept)
+    return pa.record_batch([column.filter(mask) for column in batch.columns], batch.schema)
 
 
 def _places(left: Keyed, right: Keyed) -> tuple[Numbers, Flags]:

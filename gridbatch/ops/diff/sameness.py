@@ -29,12 +29,12 @@ def differing_rows(
     tolerance: Tolerance | None = None,
 ) -> Numbers:
     """The columns may be in cheaper forms of `types`."""
+    if left.equals(right):
+        return np.zeros(0, np.intp)
     if left.type == right.type and pa.types.is_dictionary(left.type):
         return np.flatnonzero(_codes(left, right.dictionary) != _codes(right))
     if left.type == right.type and _is_fixed_width(left.type):
         rows = np.flatnonzero(_may_differ(left, right))
-        if not len(rows):
-            return rows
         left, right = gather(left, rows), gather(right, rows)
     else:
         rows = np.arange(len(left))

@@ -11,8 +11,9 @@ from gridbatch.model.task import SegmentFile
 from gridbatch.storage.segments.reader import open_segment
 from gridbatch.storage.segments.writer import SegmentWriter
 
-_SCHEMA = pa.schema({"length": pa.int64(), "dead": pa.large_binary()})
-_TYPES = dict(zip(_SCHEMA.names, _SCHEMA.types, strict=True))
+# One struct, as no statistics are worked out for those.
+_TYPES = {"dead": pa.struct({"length": pa.int64(), "bits": pa.large_binary()})}
+_SCHEMA = pa.schema(_TYPES)
 
 
 def dead_rows(file: SegmentFile) -> pa.BooleanArray:
@@ -30,16 +31,17 @@ def as_bitmap(bits: object, length: int) -> pa.BooleanArray:
 
 def read_bitmap(vector: SegmentFile, entry: int) -> pa.BooleanArray:
     with open_segment(vector, _TYPES) as reader:
-        columns = reader.read([entry], _SCHEMA.names)
-    return as_bitmap(columns["dead"][0].as_buffer(), columns["length"][0].as_py())
+        length, bits = reader.read([entry], ["dead"])["dead"].flatten()
+    return as_bitmap(bits[0].as_buffer(), length[0].as_py())
 
 
 def write_vector(bitmaps: Iterable[pa.BooleanArray], folder: Path) -> SegmentFile:
     """Each bitmap is a row group, so that it is read alone. None may be a slice."""
     writer = SegmentWriter(folder, _SCHEMA)
     for bitmap in bitmaps:
-        bits = bitmap.buffers()[1]
-        offsets = as_arrow(np.array([0, -(-len(bitmap) // 8)]))
-        dead = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets.buffers()[1], bits])
-        writer.write_group(pa.record_batch([as_arrow(np.array([len(bitmap)])), dead], _SCHEMA))
+        offsets = pa.py_buffer(np.array([0, -(-len(bitmap) // 8)]))
+        bits = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, bitmap.buffers()[1]])
+        parts = [as_arrow(np.array([len(bitmap)])), bits]
+        dead = pa.StructArray.from_arrays(parts, type=_TYPES["dead"])
+        writer.write_group(pa.record_batch([dead], _SCHEMA))
     return writer.finish()

@@ -91,7 +91,9 @@ def _new_vector(
 ) -> SegmentFile:
     """It has all of the chunk's dead, so that a reader needs no other."""
     masked = {stored(file).id: file for file in files if file.vector}
-    masks = {name: dead_rows(file) for name, file in masked.items() if name not in touched} | touched
+    masks = {
+        name: dead_rows(file) for name, file in masked.items() if name not in touched
+    } | touched
     earlier = {vector.id for file in files if (vector := stored(file).vector)}
     dead = tuple((segment, bitmap.true_count) for segment, bitmap in masks.items())
     written = write_vector(masks.values(), task.context.scratch_dir)

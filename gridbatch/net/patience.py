@@ -34,3 +34,5 @@ async def patience(
             yield
         finally:
             timer.cancel()
+            # It refers to itself, so it would keep the task and its result until a collection.
+            del check, timer

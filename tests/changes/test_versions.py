@@ -1,13 +1,16 @@
 """alter, history, revert and changes."""
 
 import datetime
+import gc
+import weakref
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
-from gridbatch import SchemaError, TableNotFoundError, UsageError, field
+from gridbatch import SchemaError, TableNotFoundError, Upsert, UsageError, field
 from tests.changes.support import of, values
+from tests.cli.support import eventually
 from tests.client.support import bag, column, rows
 from tests.storage.release_sample import PLAIN
 
@@ -95,6 +98,15 @@ def test_only_the_latest_version_is_kept_until_keep_says_otherwise(grid):
         grid.table("u", at=datetime.datetime(2020, 1, 1))
     grid.alter("u", keep="0s")
     assert grid.history("u") == [third]
+
+
+def test_a_saved_version_that_the_program_ignores_is_let_go_without_a_collection(grid):
+    gc.disable()
+    try:
+        version = weakref.ref(of(grid, id=[1]).save("t", mode=Upsert("id"))._node.table)
+        eventually(lambda: version() is None)
+    finally:
+        gc.enable()
 
 
 def test_a_revert_restores_fields_layout_and_commit_ids_of_all_its_tables_or_none(grid):

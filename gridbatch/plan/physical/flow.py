@@ -47,6 +47,8 @@ class Flow:
     """How many steps call each other within a task."""
     memory_holders: int = 0
     """How many of them share the task's memory."""
+    merges_segments: bool = False
+    """Its order costs a merge, which `given(any_order=True)` saves."""
     work_bytes: float | None = None
     """Roughly what its stage goes through. None where that says nothing of the time it takes."""
     joins_chunks: bool = False

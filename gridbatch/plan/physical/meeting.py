@@ -102,9 +102,11 @@ def meet_in_any_order(
             return _broadcast(match, unsorted, sent)
     hashed_on = _hashed_on(match, sides)
     if _lie_alike(sides, hashed_on):
-        if all(len(positions) == len(match.keys[LEFT]) for positions in hashed_on) and all(
+        is_sorted = all(len(positions) == len(match.keys[LEFT]) for positions in hashed_on) and all(
             side.arrangement.has_runs_of(keys) for side, keys in zip(sides, match.keys, strict=True)
-        ):
+        )
+        fits = sizes_bytes[small] / sides[small].num_chunks <= _max_held_bytes(sides[small])
+        if is_sorted and not (fits and sides[big].merges_segments):
             return _merged(match, [side.in_place(_ALIKE) for side in sides], hashed_on[LEFT])
         return _hashed(match, [side.in_place(_ALIKE) for side in unsorted], small)
     anchors = _anchors(sides, hashed_on, (big, small))
@@ -127,10 +129,14 @@ def meet_in_any_order(
 
 
 def _max_broadcast_bytes(big: Flow, big_bytes: float) -> float:
-    """Each slot builds a table of all of it, which takes several times its size in memory."""
-    memory_bytes = big.slot_memory_bytes or _USUAL_SLOT_BYTES
     worthwhile_bytes = max(_MAX_BROADCAST_BYTES, big_bytes / min(big.num_chunks, 4))
-    return min(worthwhile_bytes, memory_bytes / _SLOT_OVER_BROADCAST, _MAX_HELD_BYTES)
+    return min(worthwhile_bytes, _max_held_bytes(big))
+
+
+def _max_held_bytes(flow: Flow) -> float:
+    """A slot builds a table of all of it, which takes several times its size in memory."""
+    memory_bytes = flow.slot_memory_bytes or _USUAL_SLOT_BYTES
+    return min(memory_bytes / _SLOT_OVER_BROADCAST, _MAX_HELD_BYTES)
 
 
 def _hashed_on(match: Match, sides: Sequence[Flow]) -> list[Positions]:

@@ -31,6 +31,7 @@ def plan_scan(node: Scan) -> Flow:
     condition = all_of(node.conditions) if node.conditions else None
     slot = Slot()
     loosen = partial(_scan_step, slot, node.names, stored.order, condition)
+    merges_segments = bool(table.layout) and any(len(c.segments) > 1 for c in table.chunks)
     flow = Flow(
         loosen(Leeway()),
         max(1, len(table.chunks)),
@@ -43,7 +44,8 @@ def plan_scan(node: Scan) -> Flow:
         lies_with_table=True,
         operators=(f"scan {pinned.description}",),
         notes=(f"reads {_describe(pinned)}", _fields_note(node.names, node.conditions)),
-        memory_holders=bool(table.layout) and any(len(c.segments) > 1 for c in table.chunks),
+        memory_holders=merges_segments,
+        merges_segments=merges_segments,
         work_bytes=estimated_bytes_read(node),
         slot_memory_bytes=pinned.slot_memory_bytes,
         loosen=loosen,

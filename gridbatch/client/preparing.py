@@ -13,7 +13,6 @@ from gridbatch.formats.source import REJECTS_SCHEMA
 from gridbatch.model.errors import TableExistsError
 from gridbatch.model.graph import Pin, Replanning
 from gridbatch.model.tables import SaveMode, TableVersion, Target
-from gridbatch.model.warnings import GridBatchWarning, warn
 from gridbatch.plan.logical.node import Node, Observed
 from gridbatch.plan.logical.results import Count, Deliver, WriteFiles
 from gridbatch.plan.logical.unknown import has_unknown_schema
@@ -193,7 +192,8 @@ async def _open_inputs(
     await inputs.open(steps, _types_of_appended_files(appends), saved_as_read)
     for change in work.changes:
         if change.records and change.keeps_absent_fields:
-            _warn_of_uneven_files(change.records, inputs)
+            for files, changed in files_passed_through(change.records):
+                inputs.sources[files].source.warn_of_uneven_files(ignored=changed)
 
 
 def _types_of_appended_files(
@@ -205,19 +205,6 @@ def _types_of_appended_files(
             for files, changed in files_passed_through(source):
                 types.setdefault(files, pa.schema([f for f in schema if f.name not in changed]))
     return types
-
-
-def _warn_of_uneven_files(source: Lazy, inputs: Inputs) -> None:
-    for files, changed in files_passed_through(source):
-        for name, file in inputs.sources[files].source.lacking_files.items():
-            if name not in changed:
-                warn(
-                    GridBatchWarning(
-                        f"upsert: {file} lacks the field {name!r}, which other files have, so its"
-                        " records set that field to null. To keep the stored values, upsert such"
-                        " files by themselves."
-                    )
-                )
 
 
 async def _saving_rejects(session: Session, name: str, rejects: Sequence[Leaf]) -> Step:

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,14 @@ from gridbatch.formats.reader import Piece, Reader, Reading, batch_of
 from gridbatch.formats.rejects import BadRows
 from gridbatch.formats.source import Source, Split
 from gridbatch.model.errors import unknown_field
+from gridbatch.model.warnings import GridBatchWarning, warn
 
 
 class FileSource(Source):
     _condition: Bound | None = None
     _encoded: Collection[str] = ()
+    _may_be_uneven: Collection[str] | None = None
+    """None is all fields."""
 
     def __init__(self, reader: Reader, files: Sequence[InputFile], file_field: str | None) -> None:
         self._reader = reader
@@ -30,7 +33,7 @@ class FileSource(Source):
         self.description = files[0].name + more
         self.is_local = any(file.location.s3 is None for file in files)
         self.num_bytes = sum(piece.num_bytes for piece in self._whole_files)
-        self.lacking_files = reader.lacking_files
+        self._lacking_files, reader.names_by_file = _lacking_files(reader.names_by_file), {}
         self.keeps_rejects = reader.settings.keeps_rejects
         is_compressed = any(file.compression for file in files)
         self.is_cheap_to_reread = reader.is_cheap_to_reread and self.is_local and not is_compressed
@@ -54,6 +57,21 @@ class FileSource(Source):
         narrowed = copy.copy(self)
         narrowed._condition = all_of(filter(None, [self._condition, condition]))
         return narrowed
+
+    def warn_of_uneven_files(self, ignored: Collection[str]) -> None:
+        self._may_be_uneven = ignored
+        self._warn_of(self._lacking_files)
+
+    def _warn_of(self, lacking_files: Mapping[str, str]) -> None:
+        for name, file in lacking_files.items():
+            if self._may_be_uneven is not None and name not in self._may_be_uneven:
+                warn(
+                    GridBatchWarning(
+                        f"upsert: {file} lacks the field {name!r}, which other files have, so its"
+                        " records set that field to null. To keep the stored values, upsert such"
+                        " files by themselves."
+                    )
+                )
 
     def encoding(self, fields: Collection[str]) -> Source:
         cheaper = copy.copy(self)
@@ -85,7 +103,11 @@ class FileSource(Source):
 
     def settle(self, evidence: Sequence[bytes]) -> pa.Schema:
         unpacked = [msgpack.unpackb(packed) for packed in evidence]
-        own = self._reader.settle([seen for _, seen in unpacked])
+        own = self._reader.settle([seen for _, seen, _ in unpacked])
+        names_by_file: dict[str, set[str]] = {}
+        for file, names in (pair for *_, files in unpacked for pair in files.items()):
+            names_by_file.setdefault(file, set()).update(names)
+        self._warn_of(_lacking_files(names_by_file))
         added = self._path_fields.schema
         types = {field.name: field.type for field in [*own, *added]}
         wanted = unpacked[0][0]
@@ -95,6 +117,12 @@ class FileSource(Source):
 
     def convert(self, raw_batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         return self._reader.convert(raw_batch, schema)
+
+
+def _lacking_files(names_by_file: Mapping[str, Collection[str | None]]) -> dict[str, str]:
+    """For each field that only some of the files have, one that lacks it."""
+    every = {name for names in names_by_file.values() for name in names if name is not None}
+    return {name: file for file, own in names_by_file.items() for name in every.difference(own)}
 
 
 def _chosen(present: Sequence[str], wanted: Sequence[str] | None) -> Sequence[str]:
@@ -111,13 +139,21 @@ class _FileSplit:
         if reader.fields is not None:
             own_fields = list(_chosen(reader.fields, self._wanted))
         self._state = replace(state, fields=own_fields)
+        self._names_by_file: dict[str, list[str]] = {}
+        """Only where the records are all that shows them."""
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         for piece in self._pieces:
             with reading(piece.file.name):
                 for batch in self._reader.read(piece, self._state):
                     if batch.num_rows:
+                        self._note_names(batch, piece.file)
                         yield self._with_path_fields(batch, piece.file)
+
+    def _note_names(self, batch: pa.RecordBatch, file: InputFile) -> None:
+        if self._reader.fields is None:
+            known = self._names_by_file.get(file.name, [])
+            self._names_by_file[file.name] = sorted({*known, *batch.schema.names})
 
     def _with_path_fields(self, batch: pa.RecordBatch, file: InputFile) -> pa.RecordBatch:
         columns: dict[str, Any] = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -126,7 +162,7 @@ class _FileSplit:
         return batch_of({name: columns[name] for name in names}, batch.num_rows)
 
     def evidence(self) -> bytes:
-        return bytes(msgpack.packb([self._wanted, self._state.evidence]))
+        return bytes(msgpack.packb([self._wanted, self._state.evidence, self._names_by_file]))
 
     def rejects(self) -> Iterator[pa.RecordBatch]:
         return self._state.bad_rows.batches()

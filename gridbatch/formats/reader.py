@@ -71,14 +71,8 @@ class Reader(abc.ABC):
 
     def __init__(self, settings: ReadSettings) -> None:
         self.settings = settings
-        self.lacking_files: dict[str, str] = {}
-        """As in `Source`."""
-
-    def note_lacking(self, names_by_file: Mapping[str, Collection[str | None]]) -> None:
-        """Call it once `fields` is known."""
-        for file, names in names_by_file.items():
-            for name in set(self.fields or ()).difference(names):
-                self.lacking_files.setdefault(name, file)
+        self.names_by_file: dict[str, Collection[str | None]] = {}
+        """Set along with `fields`. It is taken away before the reader is pickled."""
 
     def inspect(self, files: Sequence[InputFile]) -> list[Piece]:
         """Learn `fields` and `schema` where that is cheap. Return one piece for each file."""

@@ -1,7 +1,7 @@
 """What the planner sees of an input, whatever its format."""
 
 import abc
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -44,8 +44,6 @@ class Source(abc.ABC):
     """Set if `read` already gives final batches."""
     num_bytes: int
     """An estimate of the size once decoded."""
-    lacking_files: Mapping[str, str] = {}
-    """For each field that only some of its files have, one that lacks it."""
     keeps_rejects: bool = False
     is_cheap_to_reread: bool = True
     """Otherwise a job that needs the records twice keeps them."""
@@ -56,6 +54,10 @@ class Source(abc.ABC):
         It has the same splits.
         """
         return self
+
+    def warn_of_uneven_files(self, ignored: Collection[str]) -> None:
+        """For an upsert: warn, now or on settling, of other fields that only some files have."""
+        return
 
     def encoding(self, fields: Collection[str]) -> "Source":
         """A source that may give these fields in the cheaper forms of columns/encodings.py."""

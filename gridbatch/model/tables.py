@@ -260,3 +260,5 @@ class Commit:
     reader_lease: str | None = None
     """A lease that comes to hold the resulting versions, if it is still alive."""
     job_id: str | None = None
+    yielding_leases: tuple[str, ...] = ()
+    """For an erasure: those of others that wait for it, and will then be planned again."""

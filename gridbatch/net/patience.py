@@ -19,20 +19,20 @@ async def patience(
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
-    def check(checks_left: int) -> None:
+    # It refers to itself, so what it closes over lasts until a collection. The timeout leads to the
+    # task and its result, and so is an argument.
+    def check(timeout: asyncio.Timeout, checks_left: int) -> None:
         nonlocal timer
         if made_progress():
             checks_left = _CHECKS
         if checks_left:
-            timer = loop.call_later(seconds / _CHECKS, check, checks_left - 1)
+            timer = loop.call_later(seconds / _CHECKS, check, timeout, checks_left - 1)
         else:
             timeout.reschedule(loop.time())
 
     async with asyncio.timeout(None) as timeout:
-        timer = loop.call_later(seconds / _CHECKS, check, _CHECKS - 1)
+        timer = loop.call_later(seconds / _CHECKS, check, timeout, _CHECKS - 1)
         try:
             yield
         finally:
             timer.cancel()
-            # It refers to itself, so it would keep the task and its result until a collection.
-            del check, timer

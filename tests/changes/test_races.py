@@ -61,9 +61,10 @@ async def test_updates_upserts_appends_and_compactions_at_once_lose_nothing(tmp_
                 of(grid, id=[4 + turn], n=[0]).save("t", mode="append"),
                 grid.update("t", ONE_MORE, where=field("id") < 4),
                 grid.erase("t", where=field("id") == 3),
+                grid.erase("t", where=field("id") == 2 + turn),
             )
         found = await grid.table("t").sort("id").collect()
-    assert found.to_pydict() == {"id": [0, 1, 2, 4, 5], "n": [6, 6, 6, 0, 0]}
+    assert found.to_pydict() == {"id": [0, 1, 4, 5], "n": [6, 6, 0, 0]}
 
 
 @pytest.mark.slow

@@ -3,7 +3,6 @@ import itertools
 from decimal import Decimal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from gridbatch import GridBatchWarning, Replace, SchemaError, Upsert, UsageError, field, literal
@@ -52,11 +51,12 @@ def test_an_absent_field_keeps_its_value_and_a_null_is_a_value(grid):
     assert values(saved) == [(1, None, "x"), (2, 2, "y"), (3, 30, None)]
 
 
-def test_files_of_which_only_some_have_a_field_warn(grid, tmp_path):
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
+def test_files_of_which_only_some_have_a_field_warn(grid, tmp_path, ending):
     of(grid, id=[1, 2], a=[1, 2]).distribute("id", chunks=1).save("t")
-    pq.write_table(pa.table({"id": [1], "a": [5]}), tmp_path / "1.parquet")
-    pq.write_table(pa.table({"id": [2]}), tmp_path / "2.parquet")
-    with pytest.warns(GridBatchWarning, match=r"2\.parquet lacks the field 'a'"):
+    of(grid, id=[1], a=[5]).write(tmp_path / f"1.{ending}")
+    of(grid, id=[2]).write(tmp_path / f"2.{ending}")
+    with pytest.warns(GridBatchWarning, match=f"2.{ending} lacks the field 'a'"):
         assert values(grid.read(tmp_path).save("t", mode="upsert")) == [(1, 5), (2, None)]
 
 

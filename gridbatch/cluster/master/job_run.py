@@ -82,6 +82,8 @@ class JobRun:
         """The store knows that it is over."""
         self.has_let_go = False
         """Its lease has ended."""
+        self.awaits_readers = False
+        """It is an erasure whose tasks have run, so it need not keep another one waiting."""
         self.printed: list[Printed] = []
         self._report = dataclasses.replace(report, state=JobState.RUNNING)
         self._services = services
@@ -257,17 +259,19 @@ class JobRun:
             self._raise_any_failure()
             readers = self._readers({change.target.table_id for change in changes})
             try:
-                return await self._commit(changes)
+                return await self._commit(changes, [run for run in readers if run.awaits_readers])
             except TableInUseError:
+                readers = [run for run in readers if not run.awaits_readers]
                 if not readers or time.monotonic() > deadline:
                     raise
+                self.awaits_readers = True
                 services.turns.leave(self.graph.id)
                 await _outlast(readers, deadline)
             except OutdatedChangeError:
                 if replanning is None:
                     raise
                 log.info("Job %s runs again, as its table has changed", self.graph.id)
-                job.first_stage = len(job.stages)
+                job.first_stage, self.awaits_readers = len(job.stages), False
                 self.graph = await with_replanning(self.graph, replanning, services.dfs)
                 self._raise_any_failure()
                 self._scheduler.grow(self.graph, await self._placements())
@@ -291,13 +295,23 @@ class JobRun:
             check_graph(self.graph)
             self._scheduler.grow(self.graph, await self._placements())
 
-    async def _commit(self, changes: tuple[TableChange, ...]) -> tuple[TableVersion, ...]:
-        graph = self.graph
+    async def _commit(
+        self, changes: tuple[TableChange, ...], yielding: list["JobRun"]
+    ) -> tuple[TableVersion, ...]:
+        graph, leases = self.graph, tuple(run.graph.id for run in yielding)
         # If the master dies after the commit, its successor still has the job's counts.
         await self._save(JobOutcome(self.report()))
         with self._outcome_in_doubt():
             return await self._services.dfs.commit(
-                Commit(graph.id, graph.id, changes, graph.commit_id, graph.client_lease, graph.id)
+                Commit(
+                    graph.id,
+                    graph.id,
+                    changes,
+                    graph.commit_id,
+                    graph.client_lease,
+                    graph.id,
+                    leases,
+                )
             )
 
     @contextlib.contextmanager

@@ -64,7 +64,7 @@ class CsvReader(Reader):
                 names |= dict.fromkeys(layout.names)
                 self._has_semicolons |= layout.quoting.delimiter == b";"
         self.fields = tuple(name for name in names if name is not None)
-        self.note_lacking({piece.file.name: piece.layout.names for piece in pieces})
+        self.names_by_file = {piece.file.name: piece.layout.names for piece in pieces}
         declared = self.settings.declared_types
         if declared.keys() >= set(self.fields):
             self.schema = pa.schema({name: declared[name] for name in self.fields})

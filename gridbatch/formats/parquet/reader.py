@@ -94,7 +94,7 @@ class ParquetReader(Reader):
         except SchemaError:
             self.schema = _unify_by_values(files, schemas)
         self.fields = tuple(self.schema.names)
-        self.note_lacking({f.name: own.names for f, own in zip(files, schemas, strict=True)})
+        self.names_by_file = {f.name: own.names for f, own in zip(files, schemas, strict=True)}
         return pieces
 
     def _own_schema(self, parquet: pq.ParquetFile) -> pa.Schema:

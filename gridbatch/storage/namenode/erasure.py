@@ -63,7 +63,8 @@ def _holds_to_end(
 ) -> list[HoldRow]:
     ids = {table.id for table in tables}
     holds = [hold for held in catalog.holds.values() for hold in held if hold.table in ids]
-    if any(hold.lease not in (request.lease, request.reader_lease) for hold in holds):
+    willing = {request.lease, request.reader_lease, *request.yielding_leases}
+    if any(hold.lease not in willing for hold in holds):
         raise TableInUseError(
             f"Nothing was erased from {present.name!r}: a job is reading it, or another client"
             " holds a version of it, from a snapshot or a save. Erase again once that has ended."

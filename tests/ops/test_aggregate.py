@@ -389,6 +389,16 @@ def test_promise_8_one_key_with_more_values_than_fit_in_memory(function, tmp_pat
     assert ws.counters.bytes_spilled > values.nbytes
 
 
+@pytest.mark.parametrize("fraction", [0, 0.3, 0.5, 1])
+def test_quantiles_of_large_groups_beside_a_lone_record(fraction, ws):
+    rng = np.random.default_rng(0)
+    keys, values = np.append(rng.integers(3, size=5000), 3), rng.normal(size=5001).round(2)
+    fields = {"q": ("v", "quantile", fraction)}
+    result = through_hashing(pa.table({"k": keys, "v": values}), fields, ["k"], ws)
+    expected = [np.quantile(values[keys == key], fraction) for key in range(4)]
+    assert result["q"].to_pylist() == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("num_keys", [5, 40_000, 10**7])
 @pytest.mark.parametrize(("memory_bytes", "width"), [(4 * MIB, 0), (256 * MIB, 0), (256 * MIB, 50)])
 def test_many_records_with_keys_of_several_kinds(num_keys, memory_bytes, width, tmp_path):

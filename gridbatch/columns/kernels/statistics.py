@@ -12,8 +12,10 @@ from gridbatch.columns.kernels.groups import Groups, present, zero_filled
 from gridbatch.columns.kernels.sums import mean_type
 from gridbatch.columns.keys.permutation import sort_order
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
+from gridbatch.columns.keys.words import word_readers
 
 _MAX_DENOMINATOR = 10**18
+_ROWS_WORTH_A_CALL = 512
 
 
 def moments(values: pa.Array, groups: Groups) -> pa.Array:
@@ -56,15 +58,35 @@ def variance(states: pa.StructArray) -> pa.Array:
 def quantiles(values: pa.Array, groups: Groups, fraction: float) -> pa.Array:
     counts = groups.size(present(values))
     ranks, weights = quantile_ranks(counts, fraction)
-    keys = orderable(values)
-    if groups.count == 1 and len(keys) and not keys.null_count and pa.types.is_integer(keys.type):
-        order = np.argpartition(as_numbers(keys), [ranks[0], ranks[0] + (weights[0] > 0)])
-    else:
-        order = sort_order(SortKeys([as_arrow(groups.ids), keys], [False, False], len(keys)))
-    places = np.where(counts > 0, np.cumsum(groups.size()) - groups.size() + ranks, -1)
+    starts = np.cumsum(groups.size()) - groups.size()
+    order = _order_at(orderable(values), groups, starts, ranks)
+    places = np.where(counts > 0, starts + ranks, -1)
     order = np.append(order, -1)
     low, high = (gather(values, order[at]) for at in (places, places + (weights > 0)))
     return interpolate(low, high, weights, fraction)
+
+
+def _order_at(keys: pa.Array, groups: Groups, starts: Numbers, ranks: Numbers) -> Numbers:
+    """The rows by group, in an order that is right at each group's rank and just after it."""
+    by_group = SortKeys([as_arrow(groups.ids), keys], [False, False], len(keys))
+    if not 0 < groups.count * _ROWS_WORTH_A_CALL <= len(keys) or keys.null_count:
+        return sort_order(by_group)
+    read, *others = word_readers(SortKeys([keys], [False], len(keys)))
+    if others:
+        return sort_order(by_group)
+    # Selecting is several times faster than sorting, where a group is large enough to pay the call.
+    order = np.argsort(groups.ids.astype(np.min_scalar_type(groups.count)), kind="stable")
+    words = read(order)
+    for start, size, rank in zip(
+        starts.tolist(), groups.size().tolist(), ranks.tolist(), strict=True
+    ):
+        own = words[start : start + size]
+        chosen = np.argpartition(own, rank)
+        rows = [chosen[rank]]
+        if rank + 1 < size:
+            rows.append(chosen[rank + 1 + own[chosen[rank + 1 :]].argmin()])
+        order[start + rank : start + rank + len(rows)] = order[start:][rows]
+    return order
 
 
 def quantile_ranks(counts: Numbers, fraction: float) -> tuple[Numbers, Numbers]:

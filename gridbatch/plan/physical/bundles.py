@@ -41,8 +41,8 @@ def bundle_size(draft: Draft, num_slots: int) -> int:
 
 
 def end_to_end(flow: Flow) -> Flow:
-    """For a last step that shrinks records, and that does better the more of them it sees."""
-    if flow.num_chunks == 1:
+    """For a stage's last steps, if they ignore chunks and do better the more records they see."""
+    if flow.num_chunks == 1 or flow.joins_chunks:
         return flow
     return replace(flow, step=partial(_with_followers, flow.step), loosen=None, joins_chunks=True)
 

@@ -1,5 +1,6 @@
 """The ways to end a stage and start the next: in place, gathered, broadcast or shuffled."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,9 +14,9 @@ from gridbatch.execution.task import Slot, Task
 from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.model.units import KIB, MIB
 from gridbatch.ops.distribute import Router, function_router, hash_router
-from gridbatch.ops.duplicates.thinning import thinned
 from gridbatch.ops.sort.external import sort
 from gridbatch.plan.arrangement import Arrangement, Names, listed, without_repeats
+from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.drafts import Draft, Port
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.udf.function import guarded
@@ -89,7 +90,7 @@ def share(flow: Flow) -> Flow:
 def broadcast(flow: Flow, num_readers: int, reason: str) -> Flow:
     """A flow that has all of these records in each chunk."""
     movement = f"broadcast to each worker, because {reason}"
-    draft = flow.draft(
+    draft = end_to_end(flow).draft(
         None, ports.send_to_all, num_parts=1, movement=movement, work_bytes=flow.work_bytes
     )
     return next_stage(flow, Port(draft), num_chunks=num_readers)
@@ -101,13 +102,13 @@ def shuffle(
     make_router: ports.MakeRouter,
     movement: str,
     *,
-    cheaper_forms: bool = False,
+    by_value: bool = False,
 ) -> Flow:
     """Route records to new chunks, where they keep their order in the table.
 
-    Say `cheaper_forms` if the router can read them.
+    Say `by_value` if the router looks only at the records, and can read their cheaper forms.
     """
-    flow = flow.given(cheaper_forms=True) if cheaper_forms else flow
+    flow = end_to_end(flow.given(cheaper_forms=True)) if by_value else flow
     draft = replace(flow, memory_holders=flow.memory_holders + 1).draft(
         "shuffle",
         ports.send_routed,
@@ -138,7 +139,10 @@ def in_one_chunk(flow: Flow, reason: str) -> Flow:
 
 def chunks_for(num_bytes: float, most: int) -> int:
     """How many chunks to make where nothing observes their number."""
-    return int(max(1, min(most, num_bytes / _BYTES_PER_TASK + 0.5)))
+    wanted = max(1, min(most, num_bytes / _BYTES_PER_TASK))
+    return (
+        most if wanted == most else min(most, 1 << round(math.log2(wanted)))
+    )  # These bundle evenly.
 
 
 def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
@@ -151,7 +155,7 @@ def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
         layout.num_chunks,
         partial(layout_router, layout, operator),
         f"by {listed(layout.index) or 'key'} into {chunks}, because {reason}",
-        cheaper_forms=layout.partitioner == DEFAULT_PARTITIONER,
+        by_value=layout.partitioner == DEFAULT_PARTITIONER,
     )
     if layout.partitioner != DEFAULT_PARTITIONER:
         # Whether the function makes copies is known only once it has run.
@@ -172,15 +176,6 @@ def _with_few_producers(flow: Flow, num_consumers: int) -> Flow:
     if fan_in < 4:
         return flow
     return replace(gather(flow, "its few records", fan_in), work_bytes=flow.work_bytes)
-
-
-def thin_out(flow: Flow, keys: Names) -> Flow:
-    """For a reader that wants only the first record of each key. Some others still get through."""
-    return flow.given(cheaper_forms=True).then(None, _thinned, keys, arrangement=flow.arrangement)
-
-
-def _thinned(stream: Stream, keys: Names, task: Task) -> Stream:
-    return thinned(stream, keys, task.workspace)
 
 
 def partition(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:

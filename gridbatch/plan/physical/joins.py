@@ -12,10 +12,10 @@ from gridbatch.execution.task import Fields, Slot, Step, Task, kept_fields, proj
 from gridbatch.ops.join.matching import FILTERING_JOINS
 from gridbatch.ops.join.streams import join_pairs, join_records
 from gridbatch.plan.arrangement import Arrangement, Names
-from gridbatch.plan.estimates import estimated_bytes
+from gridbatch.plan.estimates import estimate, estimated_bytes
 from gridbatch.plan.logical.calls import JoinCall
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
-from gridbatch.plan.logical.node import Observed
+from gridbatch.plan.logical.node import Observed, only
 from gridbatch.plan.physical.calls import call_on_aligned
 from gridbatch.plan.physical.flow import Flow, Leeway
 from gridbatch.plan.physical.meeting import Meeting, meet_in_any_order, meet_in_order
@@ -48,7 +48,9 @@ def plan_join(node: Join, *sides: Flow) -> Flow:
     def joined(leeway: Leeway) -> Flow:
         shared_as = Slot() if meeting.is_broadcast else None
         run = partial(join, keeps_forms=leeway.cheaper_forms, shared_as=shared_as)
-        return _pairing(meeting, "join" if match.keys[LEFT] else "cartesian", _records, run)
+        operator = "join" if match.keys[LEFT] else "cartesian"
+        has_lone_record = any(estimate(side).records <= 1 for side in node.inputs)
+        return _pairing(meeting, operator, _records, run, has_lone_record=has_lone_record)
 
     return replace(
         joined(Leeway()),
@@ -77,7 +79,8 @@ def _opened_late(node: Join, meeting: Meeting) -> Meeting:
     if not meeting.is_broadcast or meeting.held_side is None:
         return meeting
     sides, held = list(meeting.sides), meeting.held_side
-    step = partial(_when_read, sides[held].step, node.inputs[held].schema)
+    needed = node.fields_read(frozenset(node.names))[held]
+    step = partial(_when_read, sides[held].step, only(node.inputs[held].schema, needed))
     sides[held] = replace(sides[held], step=step)
     return replace(meeting, sides=sides)
 
@@ -90,11 +93,15 @@ def _when_read(step: Step, schema: pa.Schema, task: Task) -> Stream:
 
 
 def _pairing(
-    meeting: Meeting, operator: str | None, function: Callable[..., Any], *arguments: Any
+    meeting: Meeting,
+    operator: str | None,
+    function: Callable[..., Any],
+    *arguments: Any,
+    has_lone_record: bool = False,
 ) -> Flow:
     left, right = meeting.sides
     both = left.beside(right)
-    if not meeting.keys[LEFT]:
+    if not meeting.keys[LEFT] and not has_lone_record:
         both = replace(both, work_bytes=None)
     return both.then(operator, function, right.step, meeting.keys, *arguments, holds_memory=True)
 

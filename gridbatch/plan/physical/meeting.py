@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gridbatch.columns.stream import Stream
+from gridbatch.execution.task import Task
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.model.units import MIB
+from gridbatch.ops.aggregate.streams import partial_aggregate
 from gridbatch.plan.arrangement import Arrangement, Names, routes_alike, without_repeats
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Match
+from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.exchange import (
     broadcast,
     chunks_for,
     in_one_chunk,
     route,
     sort_chunks,
-    thin_out,
 )
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.spreading import spread
@@ -111,7 +114,9 @@ def meet_in_any_order(
         return _hashed(match, [side.in_place(_ALIKE) for side in unsorted], small)
     anchors = _anchors(sides, hashed_on, (big, small))
     if tests_keys_only and match.keys[RIGHT] and anchors[:1] != [RIGHT]:
-        unsorted[RIGHT] = thin_out(unsorted[RIGHT], match.keys[RIGHT])
+        moving = end_to_end(unsorted[RIGHT].given(cheaper_forms=True))
+        keys = without_repeats(match.keys[RIGHT])
+        unsorted[RIGHT] = moving.then(None, _fewer_repeats, keys, holds_memory=True)
     is_small = sizes_bytes[small] <= _max_broadcast_bytes(sides[big], sizes_bytes[big])
     if is_small and big not in anchors and match.how in _KINDS_THAT_BROADCAST[small]:
         return _broadcast(match, unsorted, small)
@@ -126,6 +131,10 @@ def meet_in_any_order(
         for side, flow in enumerate(unsorted)
     ]
     return _hashed(match, moved, small)
+
+
+def _fewer_repeats(stream: Stream, keys: Names, task: Task) -> Stream:
+    return partial_aggregate(stream, keys, (), task.workspace)
 
 
 def _max_broadcast_bytes(big: Flow, big_bytes: float) -> float:

@@ -64,9 +64,9 @@ def sort(
         samples = gather(flow.then("sample", _sample, keys), "a sample of its keys")
         splitters = share(samples.then("choose ranges", _splitters, keys, descending, num_chunks))
         router = partial(_range_router, splitters.step, keys, descending)
-        flow = shuffle(flow.beside(splitters), num_chunks, router, movement, cheaper_forms=True)
+        flow = shuffle(flow.beside(splitters), num_chunks, router, movement, by_value=True)
     elif flow.num_chunks > 1:
-        flow = shuffle(flow, 1, _one_range, movement, cheaper_forms=True)
+        flow = shuffle(flow, 1, _one_range, movement, by_value=True)
     ascending = tuple(takewhile(lambda name: not descending[keys.index(name)], keys))
     arrangement = Arrangement(together=keys, order=ascending)
     return flow.given(cheaper_forms=True).then(

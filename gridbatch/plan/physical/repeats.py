@@ -10,6 +10,7 @@ from gridbatch.model.tables import Layout
 from gridbatch.model.units import MIB
 from gridbatch.ops.distribute import Router
 from gridbatch.ops.duplicates import fingerprints, sorted_keys
+from gridbatch.ops.duplicates.thinning import thinned
 from gridbatch.plan.arrangement import Names, listed, without_repeats
 from gridbatch.plan.logical.keyed import Distinct, Duplicates
 from gridbatch.plan.physical.exchange import (
@@ -18,7 +19,6 @@ from gridbatch.plan.physical.exchange import (
     rereadable,
     shuffle,
     sort_chunks,
-    thin_out,
 )
 from gridbatch.plan.physical.flow import Flow
 
@@ -46,7 +46,7 @@ def positions_of_repeats(flow: Flow, keys: Names) -> Flow:
 def plan_distinct(node: Distinct, flow: Flow) -> Flow:
     known = flow.arrangement
     if node.keys and not known.has_runs_of(node.keys):
-        flow = thin_out(flow, node.keys)
+        flow = flow.given(cheaper_forms=True).then(None, _thinned, node.keys, arrangement=known)
     if not node.is_whole_record:
         flow = gather_keys(flow, node.keys, (), "distinct")
         return flow.then("distinct", _distinct, node.keys, arrangement=flow.arrangement)
@@ -111,6 +111,10 @@ def _duplicates(stream: Stream, keys: Names, task: Task) -> Stream:
 
 def _distinct(stream: Stream, keys: Names, task: Task) -> Stream:
     return sorted_keys.distinct(stream, keys) if keys else stream
+
+
+def _thinned(stream: Stream, keys: Names, task: Task) -> Stream:
+    return thinned(stream, keys, task.workspace)
 
 
 def _mark(stream: Stream, keys: Names, task: Task) -> Stream:

@@ -12,6 +12,7 @@ from gridbatch.execution.task import Step, Task, one_batch
 from gridbatch.ops.distribute import Router
 from gridbatch.ops.join.hot_keys import Dealer, copying_router
 from gridbatch.plan.arrangement import Names, listed
+from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.drafts import Port
 from gridbatch.plan.physical.exchange import after_shuffle, next_stage, shuffle
 from gridbatch.plan.physical.flow import Flow
@@ -26,7 +27,7 @@ def spread(
         return f"by {listed(keys[side])} into {num_chunks} chunks, because {reason}"
 
     flow = sides[dealt].noting("join: the records of a frequent key are dealt out to all chunks")
-    flow = flow.given(cheaper_forms=True)
+    flow = end_to_end(flow.given(cheaper_forms=True))
     draft = replace(flow, memory_holders=flow.memory_holders + 1).draft(
         "shuffle",
         _deal,
@@ -45,7 +46,7 @@ def spread(
             num_chunks,
             router,
             movement(1 - dealt),
-            cheaper_forms=True,
+            by_value=True,
         ),
     ]
     return moved[::-1] if dealt else moved

@@ -276,6 +276,65 @@ def cartesian(random, table, records, other):
     return Step("cartesian", step, expected, True)
 
 
+def window(random, table, records, other):
+    keys, order_by = random.choice([[], some_keys(random)]), random.choice([[], ["n"], ["b", "n"]])
+    descending, ahead = random.random() < 0.4, random.choice([0, 2])
+    behind = random.choice([None, 0, 3])
+    step = table.window(
+        {"n": ("n", "sum"), "b": ("b", "lead")},
+        by=keys,
+        order_by=order_by,
+        descending=descending,
+        rows=(behind and -behind, ahead),
+    )
+    expected = [
+        {
+            "a": record["a"],
+            "b": g[i + 1]["b"] if i + 1 < len(g) else None,
+            "n": sum(
+                r["n"] for r in g[0 if behind is None else max(0, i - behind) : i + ahead + 1]
+            ),
+        }
+        for g in groups(ordered(records, order_by, descending), keys)
+        for i, record in enumerate(g)
+    ]
+    return Step(f"window {keys} {order_by} {descending}", step, expected, not keys)
+
+
+def top(random, table, records, other):
+    keys, order_by = random.choice([[], some_keys(random)]), random.choice([["n"], ["b"]])
+    n, descending = random.choice([1, 4]), random.random() < 0.5
+    step = table.top(n, order_by, by=keys, descending=descending)
+    expected = [r for g in groups(ordered(records, order_by, descending), keys) for r in g[:n]]
+    return Step(f"top {keys} {order_by} {descending}", step, expected, not keys)
+
+
+def join_asof(random, table, records, other):
+    keys, how = random.choice([[], some_keys(random)]), random.choice(["left", "inner"])
+    others, expected = ordered(other.collect().to_pylist(), ["n"]), []
+    for x in records:
+        same_key = [y for y in others if key_of(y, keys) == key_of(x, keys)]
+        earlier = [y["n"] for y in same_key if y["n"] <= x["n"] and None not in key_of(x, keys)]
+        expected += [{**x, "n": x["n"] + n} for n in earlier[-1:] or [0] * (how == "left")]
+    step = table.join_asof(other, "n", on=keys, how=how)
+    step = step.derive(n=field("n") + field("n_right").fill_null(0)).select(*FIELDS)
+    return Step(f"join_asof {keys} {how}", step, expected)
+
+
+def range_join(random, table, records, other):
+    keys, how = random.choice([[], ["b"]]), random.choice(["inner", "left", "semi", "anti"])
+    others, expected = other.collect().to_pylist(), []
+    for x in records:
+        same_key = [y for y in others if key_of(y, keys) == key_of(x, keys) != (None,)]
+        count = sum(y["n"] <= x["n"] <= y["n"] + 40 for y in same_key)
+        expected += [x] * {"inner": count, "left": count or 1, "semi": count > 0}.get(
+            how, not count
+        )
+    near = field("n").between(field("n_right"), field("n_right") + 40)
+    step = table.join(other, on=keys, how=how, where=near).select(*FIELDS)
+    return Step(f"range join {keys} {how}", step, expected)
+
+
 def mapreduce(random, table, records, other):
     def last(key, values):
         return list(values)[-1]
@@ -379,4 +438,9 @@ STEPS = [
     unpivot,
     pivot,
     sample,
+    window,
+    window,
+    top,
+    join_asof,
+    range_join,
 ]

@@ -39,3 +39,24 @@ def test_promise_8_case_big_group_is_iterated_in_order(small_grid):
     assert rows(table.group("k", summary)) == [{"records": count, "text_bytes": 2 * MEMORY_BYTES}]
     assert small_grid.last_job.bytes_spilled > MEMORY_BYTES
     assert small_grid.last_job.peak_memory_bytes < MEMORY_BYTES + PROCESS_ALLOWANCE_BYTES
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("by", ["k", None])
+def test_promise_8_case_a_window_over_one_key_holds_no_frame(small_grid, by):
+    count, width = 6_000_000, 2_000_000
+    numbers = np.arange(count)
+    table = small_grid.from_arrow(pa.table({"k": np.zeros(count, int), "n": numbers}))
+    fields = {"sum": ("n", "sum"), "min": ("n", "min"), "before": ("n", "lag", width)}
+    fields |= {"values": (gridbatch.field("n") % 1000, "count_distinct")} if by else {}
+    windowed = table.window(fields, by=by, order_by="n", within=(-width, 0))
+    starts = np.maximum(numbers - width, 0)
+    expected = {
+        "sum": ((starts + numbers) * (numbers - starts + 1) // 2).mean(),
+        "min": starts.mean(),
+        "before": starts[width:].mean(),
+        "values": np.minimum(numbers + 1, 1000).mean(),
+    }
+    (means,) = rows(windowed.aggregate({name: (name, "mean") for name in fields}))
+    assert means == pytest.approx({name: expected[name] for name in fields}, rel=1e-12)
+    assert small_grid.last_job.peak_memory_bytes < MEMORY_BYTES + PROCESS_ALLOWANCE_BYTES

@@ -25,6 +25,7 @@ RUNNABLE_PAGES = [
     "docs/reshaping.md",
     "docs/sharing.md",
     "docs/storage.md",
+    "docs/windows.md",
 ]
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from gridbatch.columns.stream import Workspace
+from gridbatch.model.errors import SchemaError
 from gridbatch.ops.window.functions import RANKINGS, Frame, WindowFunction, Windowing
 from gridbatch.ops.window.streams import window
 from gridbatch.ops.window.top import Ranking, contenders, first_of_each_key
@@ -188,3 +189,43 @@ def test_promise_2_top_gives_the_first_of_each_key(seed, tmp_path, monkeypatch):
         runs = plain_sort(pa.concat_batches([records[:0], *kept.batches]), ["key"])
         result = first_of_each_key(as_stream(runs, rng), ranking, ws, is_sorted=False)
         assert checked_ids(result, records) == expected
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_frames_much_wider_than_a_block(seed, database, tmp_path):
+    rng = random.Random(seed)
+    records = random_table(rng, 120).select(["whole", "tame", "unique_number", "id"])
+    frames = [Frame(None, 0), Frame(-60, 3), Frame(-3, 4, True), Frame(1, None, True)]
+    functions = [
+        WindowFunction(name, name, field, frame=frames[seed % 4])
+        for name, field in [
+            ("median", "unique_number"),
+            ("count_distinct", "tame"),
+            ("sum", "tame"),
+        ]
+    ]
+    windowing = Windowing(tuple(functions), (), ("whole",), (seed > 3,))
+    stream = window(as_stream(records), windowing, Workspace(8000, 200, tmp_path), is_sorted=False)
+    assert_as_in_duckdb(database, pa.Table.from_batches(stream.batches), records, windowing)
+
+
+def test_a_value_that_has_left_the_frame_leaves_no_trace(tmp_path):
+    records = pa.record_batch({"x": [1e300, math.nan, 1e18, 0.1, 0.2, 1e-20, 3e-20]})
+    functions = (WindowFunction("sum", "sum", "x", frame=Frame(-1, 0)),)
+    ws = Workspace(2**28, 2**20, tmp_path)
+    (batch,) = window(as_stream(records), Windowing(functions), ws, is_sorted=True).batches
+    assert batch["sum"].to_pylist()[4:] == pytest.approx([0.3, 0.2, 4e-20], rel=1e-15, abs=0)
+
+
+def test_a_sum_that_does_not_fit_is_an_error(tmp_path):
+    def sums(start):
+        functions = (WindowFunction("sum", "sum", "x", frame=Frame(start, 0)),)
+        stream = as_stream(pa.record_batch({"x": [2**62, 2**62 - 1, 1]}))
+        result = window(
+            stream, Windowing(functions), Workspace(2**28, 99, tmp_path), is_sorted=True
+        )
+        return [total for batch in result.batches for total in batch["sum"].to_pylist()]
+
+    assert sums(-1) == [2**62, 2**63 - 1, 2**62]
+    with pytest.raises(SchemaError, match="overflow"):
+        sums(None)

@@ -26,9 +26,12 @@ _CHUNK = "chunk"
 
 
 def can_split(windowing: Windowing) -> bool:
-    """Not so where a record needs all the values up to an end of the table."""
-    frames = (windowing.frame_of(f) for f in windowing.functions if f.needs_all_values)
-    return all(None not in (frame.start, frame.end) for frame in frames)
+    """Not so where a chunk would need all the values up to an end of the table."""
+    frames = {f: windowing.frame_of(f) for f in windowing.functions if f.needs_all_values}
+    return all(
+        function.function != "count_distinct" and None not in (frame.start, frame.end)
+        for function, frame in frames.items()
+    )
 
 
 def borrows(windowing: Windowing) -> bool:

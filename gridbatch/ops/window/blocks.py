@@ -176,6 +176,8 @@ class Blocks:
         return gather(pa.concat_arrays(pieces), places)
 
     def values(self, field: str, start: int, stop: int) -> Iterator[pa.Array]:
+        if start >= stop:
+            return
         for number in range(self.number_of(start), self.number_of(stop - 1) + 1):
             first = int(self.edges[number])
             yield self.open(number).batch.column(field)[max(0, start - first) : stop - first]

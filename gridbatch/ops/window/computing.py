@@ -7,31 +7,34 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from gridbatch.columns.batching import MAX_BATCH_BYTES, cut, gather, record_size_bound
+from gridbatch.columns.batching import cut, gather, record_size_bound
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.stream import Workspace
-from gridbatch.model.errors import SchemaError
 from gridbatch.ops.aggregate.functions import Aggregation, State
 from gridbatch.ops.aggregate.whole_groups import Collector, within_batch
+from gridbatch.ops.window.all_values import DistinctCounts, lists, quantiles
 from gridbatch.ops.window.blocks import Blocks
 from gridbatch.ops.window.functions import PICKS, SHIFTS, Frame, WindowFunction
 from gridbatch.ops.window.offsets import Offset
-from gridbatch.ops.window.ranges import Ranges, of_all_values, state_of_ranges
+from gridbatch.ops.window.ranges import Ranges, state_of_ranges
 
 _FARTHEST_ROWS = 2**61
-_RANKING_BYTES_PER_VALUE = 64
-_MIN_ROOM_BYTES = 2**20
+
+
+class Shared:
+    """What the blocks of one key work out only once. They are computed in order."""
+
+    def __init__(self) -> None:
+        self.key_states: dict[State, pa.Array] = {}
+        self.distinct_counts: dict[tuple[State, Frame], DistinctCounts] = {}
 
 
 class Computation:
     """Positions count records from the start of `blocks`."""
 
-    def __init__(
-        self, blocks: Blocks, number: int, key_states: dict[State, pa.Array], ws: Workspace
-    ) -> None:
-        """`key_states` are those of a whole key in several blocks, which the blocks share."""
-        self._blocks, self._number, self._key_states, self._ws = blocks, number, key_states, ws
+    def __init__(self, blocks: Blocks, number: int, shared: Shared, ws: Workspace) -> None:
+        self._blocks, self._number, self._shared, self._ws = blocks, number, shared, ws
         self._block = blocks.open(number)
         self._positions = np.arange(*blocks.edges[number : number + 2])
         self._frames: dict[Frame, Ranges] = {}
@@ -146,23 +149,21 @@ class Computation:
             if state.merges:
                 return state.of_records(batch, self._block.groups, batch.schema)
             return within_batch(state, batch.column(state.field), self._block.groups)
-        if state not in self._key_states and state.merges:
-            self._key_states[state] = outline.state(state, 0, len(outline.rows))
-        elif state not in self._key_states:
+        if state not in self._shared.key_states and state.merges:
+            self._shared.key_states[state] = outline.state(state, 0, len(outline.rows))
+        elif state not in self._shared.key_states:
             collector = Collector(state, self._ws)
             for values in self._blocks.values(state.field or "", 0, int(outline.edges[-1])):
                 collector.add(values)
-            self._key_states[state] = collector.result()
-        return self._key_states[state]
+            self._shared.key_states[state] = collector.result()
+        return self._shared.key_states[state]
 
     def _of_frames(self, state: State, frame: Frame) -> pa.Array:
         ranges, edges = self._ranges(frame), self._blocks.edges
         if state.field is None:
             return as_arrow(ranges.size())
         if not state.merges:
-            first = int(ranges.starts[0])
-            values = self._held_values(state, first, int(ranges.stops[-1]))
-            return of_all_values(state, values, Ranges(ranges.starts - first, ranges.stops - first))
+            return self._of_all_values(state, state.field, frame)
         if self._blocks.outline is None:
             return state_of_ranges(state, self._block.batch, ranges)
         cuts = np.union1d(
@@ -202,18 +203,19 @@ class Computation:
         partials = pa.record_batch([pa.concat_arrays(parts)], [state.name])
         return state.of_partials(partials, Groups(np.tile(np.arange(count), len(parts)), count))
 
-    def _held_values(self, state: State, start: int, stop: int) -> pa.Array:
-        held, held_bytes = [self._block.batch.column(state.field)[:0]], 0
-        room_bytes = min(max(self._ws.memory_bytes, _MIN_ROOM_BYTES), 2 * MAX_BATCH_BYTES)
-        for values in self._blocks.values(state.field or "", start, stop) if start < stop else ():
-            held.append(pa.concat_arrays([values]))
-            held_bytes += 2 * values.nbytes + _RANKING_BYTES_PER_VALUE * len(values)
-            if held_bytes > room_bytes and self._blocks.outline is not None:
-                raise SchemaError(
-                    f"window: a {state.kind} of {state.field!r} needs all the values of a frame in"
-                    f" memory, and {stop - start:,} do not fit. Narrow the frame, or add memory."
-                )
-        return pa.concat_arrays(held)
+    def _of_all_values(self, state: State, field: str, frame: Frame) -> pa.Array:
+        blocks, ranges = self._blocks, self._ranges(frame)
+        nothing = self._block.batch.column(field)[:0]
+        if state.kind == "list":
+            return lists(blocks, field, nothing, ranges)
+        if state.kind == "quantile":
+            return quantiles(blocks, field, nothing, state.fraction, ranges, self._ws)
+        if (state, frame) not in self._shared.distinct_counts:
+            values = blocks.values(field, 0, int(blocks.edges[-1]))
+            self._shared.distinct_counts[state, frame] = DistinctCounts(
+                values, nothing.type, self._ws
+            )
+        return self._shared.distinct_counts[state, frame].of_next(ranges)
 
 
 def _in_reach(rows: Offset | None) -> int:

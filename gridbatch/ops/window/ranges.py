@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gridbatch.columns.batching import gather
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers
-from gridbatch.columns.kernels import decimals, statistics
+from gridbatch.columns.kernels import decimals
 from gridbatch.columns.kernels.groups import Groups, present, zero_filled
 from gridbatch.columns.keys.permutation import sort_order
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
@@ -34,7 +34,7 @@ class Ranges(Groups):
     def total(self, numbers: Numbers) -> Numbers:
         if numbers.dtype.kind == "f":
             return self._float_total(numbers)
-        before = _totals_before(numbers)
+        before = totals_before(numbers)
         totals: Numbers = before.take(self.stops)
         totals -= before.take(self.starts)
         return totals
@@ -93,7 +93,7 @@ class Ranges(Groups):
         """The same ranges, once only the chosen rows are left."""
         if chosen is None:
             return self
-        before = _totals_before(chosen)
+        before = totals_before(chosen)
         return Ranges(before.take(self.starts), before.take(self.stops))
 
     def levels(self) -> Numbers:
@@ -124,7 +124,7 @@ def _magnitude(numbers: Numbers) -> float:
     return max(float(numbers.max(initial=0)), -float(numbers.min(initial=0)))
 
 
-def _totals_before(numbers: Numbers) -> Numbers:
+def totals_before(numbers: Numbers) -> Numbers:
     """They may wrap, which their differences undo."""
     before = np.empty(len(numbers) + 1, np.int64)
     before[0], before[1:] = 0, numbers
@@ -150,7 +150,7 @@ def _extreme_state(state: State, records: pa.RecordBatch, ranges: Ranges) -> pa.
     if state.other is None and _is_plain(values):
         return as_arrow(inner.best(pick, as_numbers(values)), inner.size() == 0).view(values.type)
     order = sort_order(SortKeys([orderable(values)], [pick is np.maximum], len(values)))
-    best = np.where(inner.size() > 0, inner.best(np.minimum, _ranks(order)), -1)
+    best = np.where(inner.size() > 0, inner.best(np.minimum, ranks_of(order)), -1)
     rows = np.append(order if valid is None else np.flatnonzero(valid)[order], -1).take(best)
     chosen = gather(records.select({state.field: 0, state.other or state.field: 0}), rows)
     return state.of_records(chosen, Groups.one_each(len(rows)), records.schema)
@@ -165,7 +165,7 @@ def _is_plain(values: pa.Array) -> bool:
     return bool(pa.types.is_integer(values.type) or pa.types.is_temporal(values.type))
 
 
-def _ranks(order: Numbers) -> Numbers:
+def ranks_of(order: Numbers) -> Numbers:
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order), dtype=np.int32)
     return ranks
@@ -198,55 +198,3 @@ def _moments(values: pa.Array, ranges: Ranges) -> pa.Array:
             squares[chosen] = np.maximum(totals[1] - shifts * totals[0], 0)
     members = [ranges.size().astype(np.float64), means, squares]
     return pa.StructArray.from_arrays(list(map(as_arrow, members)), ["count", "mean", "squares"])
-
-
-def of_all_values(state: State, values: pa.Array, ranges: Ranges) -> pa.Array:
-    """A state that does not merge. Lists come as views, since together they may be very long."""
-    if state.kind == "list":
-        sizes = ranges.size()
-        return pa.LargeListViewArray.from_arrays(
-            as_arrow(ranges.starts), as_arrow(sizes), values, mask=as_arrow(sizes == 0)
-        )
-    ranges, values = ranges.among(present(values)), values.drop_null()
-    keys = SortKeys([orderable(values)], [False], len(values))
-    order = sort_order(keys)
-    if state.kind == "count_distinct":
-        return as_arrow(_count_distinct(order, keys.take(order).starts(), ranges))
-    ranks, steps = statistics.quantile_ranks(ranges.size(), state.fraction)
-    found = _nth_least(_ranks(order), ranges, np.stack([ranks, ranks + (steps > 0)]))
-    rows = np.append(order, -1).take(np.where(ranges.size() > 0, found, -1))
-    low, high = (gather(values, each) for each in rows)
-    return statistics.interpolate(low, high, steps, state.fraction)
-
-
-def _count_distinct(order: Numbers, is_first: Flags, ranges: Ranges) -> Numbers:
-    """A row counts in the ranges that hold it but not the last equal row. Those are consecutive."""
-    size = len(order) + 1
-    started, stopped = (
-        np.bincount(ends, minlength=size).cumsum() for ends in (ranges.starts, ranges.stops)
-    )
-    firsts = np.maximum(stopped.take(order), np.where(is_first, 0, started.take(np.roll(order, 1))))
-    ends = np.maximum(firsts, started.take(order))
-    gains, losses = (np.bincount(each, minlength=ranges.count + 1) for each in (firsts, ends))
-    return np.cumsum(gains - losses)[:-1]
-
-
-def _nth_least(ranks: Numbers, ranges: Ranges, wanted: Numbers) -> Numbers:
-    """Find them bit by bit from the top, as in a wavelet matrix."""
-    wanted = wanted.astype(np.int32)
-    starts, stops = (
-        np.tile(ends.astype(np.int32), (len(wanted), 1)) for ends in (ranges.starts, ranges.stops)
-    )
-    found = np.zeros_like(wanted)
-    for bit in reversed(range(len(ranks).bit_length())):
-        is_low = ranks & (1 << bit) == 0
-        lows = _totals_before(is_low).astype(np.int32)
-        low_starts, low_stops = lows.take(starts), lows.take(stops)
-        num_lows = low_stops - low_starts
-        is_high = wanted >= num_lows
-        wanted -= num_lows * is_high
-        found += found + is_high
-        starts = low_starts + (starts - 2 * low_starts + lows[-1]) * is_high
-        stops = low_stops + (stops - 2 * low_stops + lows[-1]) * is_high
-        ranks = np.concatenate([ranks.compress(is_low), ranks.compress(~is_low)])
-    return found

@@ -1,6 +1,6 @@
 """Windows over a stream in which each key's records are side by side."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -8,9 +8,8 @@ import pyarrow as pa
 from gridbatch.columns.batching import concatenate
 from gridbatch.columns.spill import Spool
 from gridbatch.columns.stream import Stream, Workspace
-from gridbatch.ops.aggregate.functions import State
 from gridbatch.ops.window.blocks import Block, Blocks, Outline
-from gridbatch.ops.window.computing import Computation
+from gridbatch.ops.window.computing import Computation, Shared
 from gridbatch.ops.window.functions import Windowing
 from gridbatch.ops.window.pieces import LargeKey, small_batches, sorted_pieces
 
@@ -48,9 +47,10 @@ def _of_large_key(
 
 
 def computed(
-    blocks: Blocks, numbers: Iterable[int], schema: pa.Schema, ws: Workspace
+    blocks: Blocks, numbers: Sequence[int], schema: pa.Schema, ws: Workspace
 ) -> Iterator[pa.RecordBatch]:
-    key_states: dict[State, pa.Array] = {}
-    share = replace(ws, memory_bytes=ws.memory_bytes // 2)
+    shared, functions = Shared(), blocks.open(numbers[0]).windowing.functions
+    num_sorters = max(1, sum(function.needs_all_values for function in functions))
+    share = replace(ws, memory_bytes=ws.memory_bytes // 2 // num_sorters)
     for number in numbers:
-        yield from Computation(blocks, number, key_states, share).batches(schema)
+        yield from Computation(blocks, number, shared, share).batches(schema)

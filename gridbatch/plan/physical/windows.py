@@ -61,7 +61,7 @@ def plan_top(node: Top, flow: Flow) -> Flow:
 def _in_one_order(node: Window, flow: Flow) -> Flow:
     windowing = node.windowing
     if not can_split(windowing):
-        flow = in_one_chunk(flow, "window needs all of a frame's values in one place")
+        flow = in_one_chunk(flow, "window needs all of a field's values in one place")
     if not windowing.order_by or (flow.num_chunks == 1 and _is_sorted(flow.arrangement, windowing)):
         return flow
     num_chunks = flow.num_chunks

@@ -100,3 +100,16 @@ def directions(descending: object, num_fields: int, operator: str) -> tuple[bool
             f" fields, not {descending!r}."
         )
     return tuple(map(bool, flags))
+
+
+def with_values_named(request: object, values: dict[str, Expression]) -> object:
+    """Put a name in the place of each expression, and add that to `values` under the name."""
+
+    def named(part: object) -> object:
+        if not isinstance(part, Expression):
+            return part
+        name = next((n for n, seen in values.items() if seen is part), f"{part} #{len(values) + 1}")
+        values[name] = part
+        return name
+
+    return tuple(map(named, request)) if isinstance(request, tuple | list) else request

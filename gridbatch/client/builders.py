@@ -287,19 +287,9 @@ class TableBuilders:
     def _with_values_named(self, fields: Any) -> tuple[Lazy, Any]:
         """Derive a field for each expression among the requests, and put its name there."""
         values: dict[str, Expression] = {}
-
-        def named(part: object) -> object:
-            if not isinstance(part, Expression):
-                return part
-            name = next(
-                (n for n, seen in values.items() if seen is part), f"{part} #{len(values) + 1}"
-            )
-            values[name] = part
-            return name
-
         if isinstance(fields, Mapping):
             fields = {
-                name: tuple(map(named, request)) if isinstance(request, tuple | list) else request
+                name: arguments.with_values_named(request, values)
                 for name, request in fields.items()
             }
         return (self.derive(**values) if values else self)._node, fields

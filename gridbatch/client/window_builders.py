@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -45,7 +46,7 @@ class WindowBuilders(TableBuilders):
         values: dict[str, Expression] = {}
         functions = []
         for name, request in fields.items():
-            function = _function(name, _with_values_named(request, values))
+            function = _function(name, arguments.with_values_named(request, values))
             if function.aggregation and order and frame is None:
                 raise UsageError(
                     f"window: with order_by, {name!r} needs a frame. rows=(None, 0) reaches from"
@@ -111,17 +112,6 @@ class WindowBuilders(TableBuilders):
         return self._table(Step(verb, inputs, passed_inputs=1))
 
 
-def _with_values_named(request: object, values: dict[str, Expression]) -> object:
-    def named(part: object) -> object:
-        if not isinstance(part, Expression):
-            return part
-        name = next((n for n, seen in values.items() if seen is part), f"{part} #{len(values) + 1}")
-        values[name] = part
-        return name
-
-    return tuple(map(named, request)) if isinstance(request, tuple | list) else request
-
-
 def _function(name: object, request: object) -> WindowFunction:
     match name, request:
         case str(name), "row_number" | "rank" | "dense_rank" | "count" as function:
@@ -163,6 +153,8 @@ def _offset(value: object, argument: str, operator: str) -> Offset:
     match value:
         case timedelta():
             return value
+        case str() if re.fullmatch("-?0(ms|s|m|h|d)", value):
+            return timedelta(0)
         case str():
             span = timedelta(seconds=parse_seconds(value.removeprefix("-")))
             return -span if value.startswith("-") else span

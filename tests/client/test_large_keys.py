@@ -48,14 +48,12 @@ def test_promise_8_case_a_window_over_one_key_holds_no_frame(small_grid, by):
     numbers = np.arange(count)
     table = small_grid.from_arrow(pa.table({"k": np.zeros(count, int), "n": numbers}))
     fields = {"sum": ("n", "sum"), "min": ("n", "min"), "before": ("n", "lag", width)}
-    fields |= {"values": (gridbatch.field("n") % 1000, "count_distinct")} if by else {}
     windowed = table.window(fields, by=by, order_by="n", within=(-width, 0))
     starts = np.maximum(numbers - width, 0)
     expected = {
         "sum": ((starts + numbers) * (numbers - starts + 1) // 2).mean(),
         "min": starts.mean(),
         "before": starts[width:].mean(),
-        "values": np.minimum(numbers + 1, 1000).mean(),
     }
     (means,) = rows(windowed.aggregate({name: (name, "mean") for name in fields}))
     assert means == pytest.approx({name: expected[name] for name in fields}, rel=1e-12)

@@ -15,9 +15,11 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gridbatch
+from bench.general.answers import difference
 from gridbatch.cli.demo.mail import RULES, generate
 from tests.client.support import local_cluster
 
@@ -189,3 +191,40 @@ def test_the_readme_runs_every_example(run, tmp_path):
     assert {name for name, *_ in commands} == {path.name for path in EXAMPLES.glob("*.py")}
     for command in commands:
         assert run(*command, address="")
+
+
+FLIGHT_ANSWERS = {
+    "weekly_delays": """select distinct carrier, date, avg(dep_delay) over (partition by carrier
+        order by date range between interval 6 days preceding and current row) from flights""",
+    "worst_routes": """select month, origin, dest, avg(arr_delay) as delay from flights
+        group by month, origin, dest qualify
+        row_number() over (partition by month order by delay desc nulls last, origin, dest) <= 3""",
+    "weather_at_departure": """select f.origin, carrier, flight, departure, w.time_hour, temp, visib
+        from flights f asof left join weather w
+        on f.origin = w.origin and departure >= w.time_hour""",
+    "runs_of_flights": """with gaps as (select tailnum, departure, coalesce(epoch(departure)
+            - lag(epoch(departure)) over (partition by tailnum order by departure) > 21600,
+            true) as starts from flights where tailnum is not null),
+        runs as (select *, sum(starts::int) over (partition by tailnum order by departure)
+            as run from gaps)
+        select tailnum, run, min(departure), max(departure), count(*) from runs group by all""",
+    "delays_by_month_and_airport": "pivot flights on origin using avg(dep_delay) group by month",
+}
+
+
+@pytest.mark.slow
+def test_flights(run, flights_dir, tmp_path):
+    run("flights.py")
+    with duckdb.connect() as database:
+        database.execute(
+            """create table flights as select *, time_hour + to_minutes(minute) as departure,
+            make_date(year, month, day) as date from read_csv(?, nullstr='NA')""",
+            [str(flights_dir / "flights.csv")],
+        )
+        database.register("weather", database.read_csv(flights_dir / "weather.csv", na_values="NA"))
+        for name, query in FLIGHT_ANSWERS.items():
+            found = pq.read_table(tmp_path / "answers" / f"{name}.parquet")
+            wanted = database.sql(query).to_arrow_table()
+            wanted = wanted.rename_columns(found.column_names).cast(found.schema)
+            assert len(found) > 10
+            assert difference(found, wanted, is_ordered=False) is None, name

@@ -113,7 +113,7 @@ def test_spans_of_time_may_be_text(bench):
     times = [datetime(day.year, day.month, day.day) for day in days]
     table = bench.table("days", {"day": days, "t": times})
     for order_by, start in [("day", -2), ("day", "-2d"), ("t", "-48h"), ("t", timedelta(-2))]:
-        counted = table.window({"n": "count"}, order_by=order_by, within=(start, 0))
+        counted = table.window({"n": "count"}, order_by=order_by, within=(start, "0s"))
         assert by_time(counted, "n") == [1, 2, 2]
     with pytest.raises(SchemaError, match="give a timedelta"):
         table.window({"n": "count"}, order_by="t", within=(-2, 0)).rows()

@@ -50,10 +50,10 @@ class DistinctCounts:
     """
 
     def __init__(self, values: Iterator[pa.Array], kind: pa.DataType, ws: Workspace) -> None:
-        ws = replace(ws, memory_bytes=ws.memory_bytes // 3)
-        repeats = Spool(ws)
+        repeats = Spool(ws, ws.memory_bytes // 16)
         for batch in _repeats(values, kind, ws):
             repeats.append(batch)
+        ws = replace(ws, memory_bytes=ws.memory_bytes // 2)
         self._coming, self._leaving = (
             Cursor(
                 sort(Stream(_REPEATS, batches), [end], ws).batches, partial(SortKeys.of, keys=[end])

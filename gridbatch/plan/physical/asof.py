@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Step, Task
+from gridbatch.model.units import MIB
 from gridbatch.ops.join.asof import Nearness, join_asof
 from gridbatch.ops.join.streams import OutputField
 from gridbatch.plan.arrangement import Names, without_repeats
@@ -13,6 +14,8 @@ from gridbatch.plan.physical.exchange import broadcast, sort_chunks
 from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.meeting import meet_in_order
 from gridbatch.plan.physical.ordering import sort
+
+_SMALL_BYTES = 8 * MIB
 
 
 def plan_asof(node: AsOfJoin, left: Flow, right: Flow) -> Flow:
@@ -27,6 +30,9 @@ def plan_asof(node: AsOfJoin, left: Flow, right: Flow) -> Flow:
             for side, own, name in zip(meeting.sides, keys, at, strict=True)
         )
     else:
+        if right.max_bytes is None or right.max_bytes > _SMALL_BYTES:
+            # Each chunk then has a stretch of time, and passes over the rest of the right.
+            left = sort(left, (at[LEFT],), (False,), left.num_chunks, "join_asof")
         left = sort_chunks(left, (at[LEFT],))
         right = sort(right, (at[RIGHT],), (False,), right.num_chunks, "join_asof")
         right = broadcast(right, left.num_chunks, "join_asof has no key")

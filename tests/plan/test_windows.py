@@ -130,7 +130,7 @@ def test_spans_of_time_may_be_text(bench):
         (lambda t: t.window({"x": "count"}, rows=(-0.5, 0)), UsageError, "whole numbers"),
         (lambda t: t.window({"x": "count"}, within=(-1, 0)), UsageError, "one order_by field"),
         (lambda t: t.window({"x": "count"}, order_by="k", within=(-1, 0)), SchemaError, "distance"),
-        (lambda t: t.window({"x": ("k", "sum")}), SchemaError, "the sum of 'k'"),
+        (lambda t: t.window({"x": ("k", "sum")}), SchemaError, "window: .* the sum of 'k'"),
         (lambda t: t.window({"x": ("m", "lag")}), SchemaError, "window: .*'m'"),
         (lambda t: t.top(1, "m"), SchemaError, "top: .*'m'"),
         (lambda t: t.join_asof(t, "t", right_at="k"), SchemaError, "Cast one"),
@@ -192,3 +192,14 @@ def test_a_limit_on_the_row_number_becomes_a_top(sales, by, kept):
         table = table.filter(kept).select("t", "x")
         assert ("top" in operators(table)) == has_top
         assert table.rows() == table.rows(rules=())
+
+
+def test_a_field_of_the_null_type_serves_anywhere(bench):
+    table = bench.table("nulls", *[{"x": pa.nulls(2)}] * 2)
+    names = ["sum", "mean", "max", "first", "median", "stddev", "any", "lag", "count_distinct"]
+    for by in ("x", None):
+        windowed = table.window({n: ("x", n) for n in names}, by=by, order_by="x", within=(-1, 1))
+        assert windowed.rows() == [dict.fromkeys(["x", *names]) | {"count_distinct": 0}] * 4
+    assert len(table.top(3, "x", by="x").rows()) == 3
+    paired = table.join_asof(table, "x", direction="nearest", tolerance=1)
+    assert paired.rows() == [{"x": None, "x_right": None}] * 4

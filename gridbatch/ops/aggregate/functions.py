@@ -140,6 +140,8 @@ class Aggregation:
     """The field by which `arg_min` or `arg_max` chooses."""
     fraction: float | None = None
     """Which `quantile`."""
+    operator: str = "aggregate"
+    """For messages."""
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -178,7 +180,8 @@ class Aggregation:
 
     @property
     def _failure(self) -> str:
-        return f"aggregate: cannot compute {self.name!r}, the {self.function} of {self.field!r}"
+        what = f"{self.name!r}, the {self.function} of {self.field!r}"
+        return f"{self.operator}: cannot compute {what}"
 
 
 def states_of(aggregations: Sequence[Aggregation]) -> tuple[list[State], list[State]]:

@@ -61,7 +61,9 @@ class WindowFunction:
     def aggregation(self) -> Aggregation | None:
         if self.function in RANKINGS or self.function in PICKS:
             return None
-        return Aggregation(self.name, self.function, self.field, self.other, self.fraction)
+        return Aggregation(
+            self.name, self.function, self.field, self.other, self.fraction, "window"
+        )
 
     @property
     def needs_all_values(self) -> bool:

@@ -44,6 +44,15 @@ def decoded(array: pa.Array, logical: pa.DataType) -> pa.Array:
     return array
 
 
+def in_form(array: pa.Array, form: pa.DataType) -> pa.Array:
+    """The same values as `form`, which is their logical type or its cheaper one."""
+    if array.type == form:
+        return array
+    if pa.types.is_dictionary(form):
+        return array.dictionary_encode()
+    return array.cast(form, safe=False)
+
+
 def decoded_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """The batch with exactly `schema`, the logical one of its stream."""
     if batch.schema.types == schema.types:

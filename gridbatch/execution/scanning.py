@@ -1,9 +1,12 @@
 """Reading a chunk of a stored table: no more of it than a condition leaves possible."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+
+import pyarrow as pa
 
 from gridbatch.columns.batching import wide_batch_bytes
+from gridbatch.columns.encodings import in_form
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Fields, Task, kept_fields, load_schema, project, subschema
 from gridbatch.expr.bound import Bound, all_of
@@ -58,12 +61,27 @@ def read_chunk(
     read = list(dict.fromkeys([*names, *order]))
     fair_share_bytes = max(_MIN_MERGE_BATCH_BYTES, workspace.memory_bytes // (8 * len(files)))
     batch_bytes = min(workspace.batch_bytes, fair_share_bytes)
-    streams = [
-        Stream(subschema(schema, read), read_segment(file, schema, read, batch_bytes, test))
-        for file in files
-    ]
+    encoded = frozenset(encoded).difference(order)
+    streams = _in_like_forms(
+        [read_segment(file, schema, read, batch_bytes, test, encoded) for file in files],
+        subschema(schema, read),
+    )
     group_bytes = row_group_bytes(len({*read, *(test.fields if test else ())}))
     return project(merge(streams, order, workspace, file_reader_bytes=group_bytes), names)
+
+
+def _in_like_forms(readers: Sequence[Iterator[pa.RecordBatch]], schema: pa.Schema) -> list[Stream]:
+    """A merge joins batches, so all take the forms of the first, which is likely the largest's."""
+    first = list(itertools.islice(readers[0], 1))
+    forms = first[0].schema if first else schema
+
+    def alike(batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = list(map(in_form, batch.columns, forms.types))
+        return pa.RecordBatch.from_arrays(columns, schema=forms)
+
+    # A list would keep the first batch alive to the end.
+    whole = (itertools.chain((first.pop() for _ in range(len(first))), readers[0]), *readers[1:])
+    return [Stream(schema, map(alike, batches)) for batches in whole]
 
 
 def _is_vector(file: SegmentFile) -> bool:

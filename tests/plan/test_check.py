@@ -4,7 +4,7 @@ from random import Random
 import pyarrow as pa
 import pytest
 
-from gridbatch import CheckError, SchemaError, UsageError, field
+from gridbatch import CheckError, SchemaError, UsageError, field, literal
 from tests.plan.support import stored_in_pieces
 
 SMALL_ID = {"small": field("id") < 5}
@@ -15,6 +15,8 @@ READERS = {
     "another field": lambda t, other: t.select("n").rows(),
     "filter": lambda t, other: t.filter(field("id") == 1).rows(),
     "false filter": lambda t, other: t.filter(field("id").isin([])).count(),
+    "constant filter": lambda t, other: t.filter(literal(False)).count(),
+    "diff": lambda t, other: t.diff(t, "id").limit(0).rows(),
     "top": lambda t, other: t.sort("id").limit(1).rows(),
     "union": lambda t, other: other.union(t).limit(1).rows(num_slots=1),
     "join": lambda t, other: t.join(other.filter(field("shop") > 99), on="shop").count(),

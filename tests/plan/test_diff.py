@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from random import Random
@@ -8,8 +9,10 @@ import pyarrow as pa
 import pytest
 
 from gridbatch import GridBatchWarning, SchemaError, UsageError
+from gridbatch.model.tables import Chunk
+from gridbatch.plan.steps import Stored
 from tests.plan.model import bag
-from tests.plan.support import stored_in_pieces
+from tests.plan.support import Table, stored_in_pieces
 
 POOLS = {
     "k": (pa.int64(), [None, *range(12)]),
@@ -19,6 +22,7 @@ POOLS = {
     "b": (pa.bool_(), [None, True, False]),
     "l": (pa.list_(pa.int64()), [None, [], [1, None], [1, 2]]),
 }
+SHORT = pa.decimal128(9, 2)
 SCHEMA = pa.schema({name: kind for name, (kind, _) in POOLS.items()})
 
 
@@ -168,3 +172,16 @@ def test_types_that_only_a_job_shows(sales):
 def test_bad_requests(sales, build, error, message):
     with pytest.raises(error, match=message):
         build(sales).rows()
+
+
+def test_segments_that_store_a_field_in_different_forms_are_merged(bench):
+    def indexed(keys):
+        texts = ["even" if k % 2 == 0 else None if k % 9 == 0 else f"odd {k}" for k in keys]
+        records = {"k": keys, "s": texts, "d": pa.array(keys).cast(pa.decimal128(19)).cast(SHORT)}
+        return bench.table("t", records).distribute("k", chunks=1).cache()
+
+    whole, *halves = (indexed(range(*span)) for span in ((2000,), (0, 2000, 2), (1, 1998, 2)))
+    for parts in (halves, halves[::-1]):
+        chunk = Chunk(tuple(part.version.chunks[0].segments[0] for part in parts))
+        appended = Table(bench, Stored(replace(whole.version, chunks=(chunk,))))
+        assert [(row["k"], row["s"]) for row in whole.diff(appended).rows()] == [(1999, "odd 1999")]

@@ -44,7 +44,10 @@ async def first_records(session: Session, table: Lazy, n: int) -> list[pa.Record
     elif isinstance(table, Files | Spooled):
         async with temporary_lease(session) as lease_id:
             prepared = await prepare(session, Work("preview", query=table), lease_id)
-        start = await in_thread(_start_of, prepared.inputs.sources[table])
+        opened = prepared.inputs.sources[table]
+        if not opened.source.num_bytes:  # So also for a database's query, which has not run.
+            return []
+        start = await in_thread(_start_of, opened)
         table = Spooled(await in_thread(spool_arrow, start, session.require_scratch_dir()))
     else:
         return []

@@ -1,5 +1,7 @@
+import contextlib
 import gzip
 import re
+import sqlite3
 
 import pytest
 
@@ -47,6 +49,13 @@ def test_a_notebook_runs_no_function_and_no_step_that_needs_every_record(grid, t
     for costly in (table.map(lambda x: marker.touch()), table.sort("n")):
         assert "Not yet computed" in costly._repr_html_() and not shown_rows(costly)
     assert not marker.exists()
+
+
+def test_a_notebook_shows_only_the_fields_of_a_query(grid, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as database:
+        database.execute("create table t as select 1 n")
+    table = grid.read_database(f"sqlite:///{tmp_path / 'a.db'}", "select n from t")
+    assert "<td>n</td>" in table._repr_html_() and not shown_rows(table)
 
 
 def test_reshaping_a_file_whose_types_are_found_by_reading_it(grid, tmp_path):

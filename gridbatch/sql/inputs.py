@@ -5,6 +5,8 @@ from typing import Any
 
 from sqlglot import exp
 
+from gridbatch.connectors.databases.address import has_password
+from gridbatch.connectors.opening import input_named
 from gridbatch.expr.bound import Bound
 from gridbatch.plan.steps import Files, Lazy, Stored
 from gridbatch.sql.faults import misuse, only, unsupported
@@ -57,7 +59,7 @@ def input_of(
     """Also return what is equal for two mentions of one input."""
     only(table, "this", "alias", "joins")
     if is_path(table):
-        return (table.name, None, "{}"), Files(table.name, {})
+        return (table.name, None, "{}"), Files(_source(table, table.name), {})
     if function := _function(table):
         if function not in _READERS or not table.this.expressions:
             raise unsupported(table.this)
@@ -67,13 +69,23 @@ def input_of(
             dict(_option(o, parameters) for o in others),
         )
         identity = (str(paths), function, repr(options))
-        return identity, Files(paths, {"format": _READERS[function], **options})
+        return identity, Files(_source(table, paths), {"format": _READERS[function], **options})
     if not isinstance(table.this, exp.Identifier):
         raise unsupported(table)
     if (keyword := the_one(table.this, given, str)) is not None:
         return given[keyword], given[keyword]
     check_table_name(table.name)
     return (table.name, table.this.quoted), Stored(table.name, ignores_case=not table.this.quoted)
+
+
+def _source(table: exp.Table, paths: Any) -> Any:
+    if has_password(paths):
+        raise misuse(
+            table,
+            "a statement goes to the workers with its job, so it may hold no password. Set"
+            " PGPASSWORD, or give the result of read_database() by keyword.",
+        )
+    return input_named(paths) or paths
 
 
 def _function(table: exp.Table) -> str | None:

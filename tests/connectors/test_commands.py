@@ -33,3 +33,13 @@ def test_from_a_sheet_to_a_database_and_a_delta_table(command, tmp_path):
     query = "'sqlite:///a.db#SELECT Id, min(n, 5) AS n FROM t'"
     found = command(f"diff {query} a.xlsx --sheet March --skip-footer 1 --on id --type id=text")
     assert found.rows[1:] == [["2", "changed", '["n"]', "5", "6"]]
+
+
+def test_sql_reads_and_writes_other_systems(command):
+    command("""sql "SELECT 1 AS id, 'a' AS x" --output 'sqlite:///a.db#t'""")
+    command("""sql "FROM 'sqlite:///a.db#t'" --output lake --format delta""")
+    query = "SELECT id, l.x FROM 'lake' l JOIN 'sqlite:///a.db#t' t USING (id)"
+    assert command(f'sql "{query}"').rows == [["id", "x"], ["1", "a"]]
+    refusal = command("""sql "FROM 'postgresql://ann:secret@127.0.0.1/shop#t'" """, status=2).err
+    assert "PGPASSWORD" in refusal
+    assert "secret" not in refusal

@@ -263,3 +263,9 @@ def test_the_example_reconciles_a_table_with_a_spreadsheet(uri, sql, tmp_path):
     assert sorted((row["invoice"], row["_change"], row["_fields"]) for row in found) == [
         *(("0043", "changed", ["amount"]), ("0044", "removed", []), ("0045", "added", []))
     ]
+
+
+def test_a_password_can_come_from_the_environment(uri, grid, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    query = f"FROM '{uri.replace(f':{PASSWORD}', '')}#SELECT 2.50 AS x'"
+    assert grid.sql(query).first().x == Decimal("2.50")

@@ -77,3 +77,7 @@ def without_password(text: str) -> str:
         return text
     uri, table = split_fragment(text)
     return f"{Address.of(uri).shown}#{table}"
+
+
+def has_password(text: object) -> bool:
+    return is_database_uri(text) and bool(Address.of(split_fragment(str(text))[0]).secrets)

@@ -10,6 +10,7 @@ from gridbatch.client.preparing import Work, prepare
 from gridbatch.client.running import result_batches, temporary_lease
 from gridbatch.client.session import Session
 from gridbatch.columns.batching import batch_size
+from gridbatch.connectors.databases.reading import DatabaseInput
 from gridbatch.formats.memory import spool_arrow
 from gridbatch.model.units import KIB
 from gridbatch.plan.logical.ordering import Limit
@@ -41,6 +42,8 @@ async def first_records(session: Session, table: Lazy, n: int) -> list[pa.Record
         (table,) = table.inputs
     if isinstance(table, Stored | Past):
         table = Step(Verb(Limit, (_MAX_STORED_RECORDS,)), (table,))
+    elif isinstance(table, Files) and isinstance(table.paths, DatabaseInput):
+        return []  # A query's first rows may cost as much as all of them.
     elif isinstance(table, Files | Spooled):
         async with temporary_lease(session) as lease_id:
             prepared = await prepare(session, Work("preview", query=table), lease_id)

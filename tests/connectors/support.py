@@ -10,7 +10,7 @@ from gridbatch.expr.binding import bind
 from tests.formats.reading import drain
 
 
-def read(what, *, where=None, fields=None, **options):
+def read(what, *, where=None, fields=None, cut_bytes=64, **options):
     """With `where`, also the records that the source could not rule out."""
     with tempfile.TemporaryDirectory() as folder:
         source = open_input(what, scratch_dir=Path(folder), job_dir=Path(folder), **options)
@@ -20,7 +20,7 @@ def read(what, *, where=None, fields=None, **options):
             schema = pa.schema([source.schema.field(name) for name in fields])
             batches = (b for s in source.splits(1) for b in source.read(s, fields, 1 << 20))
             return pa.Table.from_batches(batches, schema)
-        whole, cut = drain(source)[0], drain(source, 1, 64)[0]
+        whole, cut = drain(source)[0], drain(source, cut_bytes, cut_bytes)[0]
     assert repr(whole.to_pylist()) == repr(cut.to_pylist())
     return whole
 

@@ -50,7 +50,9 @@ def test_cells_keep_their_values(book, cells, expected):
 
 
 def test_a_late_value_of_another_type_widens_the_field(book):
-    table = read(book([["a", "b", "c"], *[[1, 1, None]] * 1100, [1.5, "n.a.", "x"]]))
+    table = read(
+        book([["a", "b", "c"], *[[1, 1, None]] * 1100, [1.5, "n.a.", "x"]]), cut_bytes=4096
+    )
     assert table.to_pylist()[-2:] == [
         {"a": 1.0, "b": "1", "c": None},
         {"a": 1.5, "b": "n.a.", "c": "x"},

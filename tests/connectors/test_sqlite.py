@@ -108,6 +108,7 @@ def test_promise_4_a_failed_replace_leaves_the_table(uri, db, columns, message):
 def test_jobs_read_afresh_and_leave_no_copy(grid, uri, db):
     people = grid.read_database(uri, "SELECT id + 10 AS id, name FROM t")
     assert "reads sqlite:///" in people.explain()
+    assert "name" in people._repr_html_()
     assert people.schema() == pa.schema({"id": pa.int64(), "name": pa.string()})
     people.write_database(uri, "t", mode="append")
     assert people.count() == 4

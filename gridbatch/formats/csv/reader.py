@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.types.widening import is_text
+from gridbatch.columns.types.families import is_text
 from gridbatch.formats.csv import field_doubts
 from gridbatch.formats.csv.dialects import without_padding
 from gridbatch.formats.csv.doubts import Doubts, RowDoubts

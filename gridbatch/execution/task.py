@@ -71,12 +71,11 @@ class Task:
         """Among the stage's tables, or among the earlier stages that it reads."""
         return self._positions[slot]
 
-    def numbered(self, index: int, slots: Mapping[Slot, Slot] | None = None) -> "Task":
+    def numbered(self, index: int, slots: Mapping[Slot, Slot]) -> "Task":
         """The same task, to steps that number their chunks, and name their inputs, otherwise."""
         twin = copy.copy(self)
         twin.index = index
-        if slots is not None:
-            twin._positions = {theirs: self._positions[own] for theirs, own in slots.items()}
+        twin._positions = {theirs: self._positions[own] for theirs, own in slots.items()}
         return twin
 
     def hinting(self, hints: Iterable[Hint]) -> "Task":

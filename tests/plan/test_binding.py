@@ -1,6 +1,7 @@
 import pytest
 
 from gridbatch import SchemaError, UsageError, field
+from gridbatch.plan.rules import RULES
 from gridbatch.plan.steps import MAX_STEPS
 
 LENGTH = 5000
@@ -79,3 +80,10 @@ def test_a_plan_past_the_limit_is_refused_with_the_cause(sales):
         sales = sales.limit(9)
     with pytest.raises(UsageError, match="50,002 steps, and a job may have 50,000"):
         sales.rows()
+
+
+def test_a_step_may_be_read_both_inside_a_union_and_beside_it(sales):
+    shared = sales.limit(2)
+    table = shared.union(sales).filter(lambda x: x.id < 3).union(shared)
+    for rules in ((), RULES):
+        assert [row["id"] for row in table.rows(rules)] == [1, 2] * 3

@@ -56,10 +56,6 @@ def drafts_read(reads: Inputs) -> list[Draft]:
 def by_input(reads: Inputs) -> list[tuple[list[Slot], Input]]:
     """Each different input, with the slots that name it."""
     slots: dict[Input, list[Slot]] = {}
-    # Hashing an input takes as long as it has tasks, and thousands of slots may share one.
-    by_identity: dict[int, list[Slot]] = {}
     for slot, read in reads.items():
-        if id(read) not in by_identity:
-            by_identity[id(read)] = slots.setdefault(read, [])
-        by_identity[id(read)].append(slot)
+        slots.setdefault(read, []).append(slot)
     return [(named, read) for read, named in slots.items()]

@@ -1,7 +1,7 @@
 """Union: one stage, in which each task takes the steps of the table that its chunk comes from."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, islice
@@ -12,7 +12,7 @@ from gridbatch.execution.task import Slot, Step, Task
 from gridbatch.model.graph import TableInput
 from gridbatch.plan.arrangement import without_repeats
 from gridbatch.plan.logical.ordering import Union
-from gridbatch.plan.physical.drafts import Input, Port, by_input
+from gridbatch.plan.physical.drafts import Input, Port
 from gridbatch.plan.physical.exchange import paused
 from gridbatch.plan.physical.flow import Flow, Leeway, total_bytes
 
@@ -39,14 +39,16 @@ def _has_many_inputs(flows: Sequence[Flow]) -> bool:
 
 def _in_turn(flows: Sequence[Flow]) -> Flow:
     starts = list(accumulate((flow.num_chunks for flow in flows), initial=0))
-    loosen = partial(_steps_in_turn, flows, starts)
+    # The slots are new, as the same one may stand for other chunks in a union within this one.
+    slots = {read: Slot() for flow in flows for read in flow.reads.values()}
+    loosen = partial(_steps_in_turn, flows, starts, slots)
     operators = without_repeats(*(flow.operators for flow in flows))
     notes = dict.fromkeys(flow.notes for flow in flows)
     return Flow(
         loosen(Leeway()),
         starts[-1],
         flows[0].default_chunks,
-        _shifted_reads(flows, starts),
+        {slots[read]: shifted for read, shifted in _shifted_reads(flows, starts).items()},
         max_bytes=total_bytes(flow.max_bytes for flow in flows),
         work_bytes=total_bytes(flow.work_bytes for flow in flows),
         is_rereadable=all(flow.is_rereadable for flow in flows),
@@ -60,30 +62,38 @@ def _in_turn(flows: Sequence[Flow]) -> Flow:
     )
 
 
-def _shifted_reads(flows: Sequence[Flow], starts: Sequence[int]) -> dict[Slot, Input]:
+def _shifted_reads(flows: Sequence[Flow], starts: Sequence[int]) -> dict[Input, Input]:
     """Give each input to the tasks of the tables that read it, and nothing to the others."""
     users: dict[Input, dict[int, int]] = {}
     for flow, start in zip(flows, starts, strict=False):
         for read in flow.reads.values():
             users.setdefault(read, {})[start] = flow.num_chunks
-    reads: dict[Slot, Input] = {}
-    for slots, read in by_input({slot: r for flow in flows for slot, r in flow.reads.items()}):
+    shifted: dict[Input, Input] = {}
+    for read, counts in users.items():
         entries: list[Any] = [() if isinstance(read, Port) else None] * starts[-1]
-        for start, count in users[read].items():
+        for start, count in counts.items():
             own = read.producers if isinstance(read, Port) else read.chunks
             entries[start : start + count] = range(count) if own is None else own
         if isinstance(read, TableInput):
-            reads.update(dict.fromkeys(slots, replace(read, chunks=tuple(entries))))
+            shifted[read] = replace(read, chunks=tuple(entries))
         else:
-            reads.update(dict.fromkeys(slots, replace(read, producers=tuple(entries))))
-    return reads
+            shifted[read] = replace(read, producers=tuple(entries))
+    return shifted
 
 
-def _steps_in_turn(flows: Sequence[Flow], starts: Sequence[int], leeway: Leeway) -> Step:
-    steps = {flow: flow.step_given(leeway) for flow in dict.fromkeys(flows)}
-    return partial(_own_step, [steps[flow] for flow in flows], starts)
+def _steps_in_turn(
+    flows: Sequence[Flow], starts: Sequence[int], slots: Mapping[Input, Slot], leeway: Leeway
+) -> Step:
+    branches = {
+        flow: (flow.step_given(leeway), {own: slots[read] for own, read in flow.reads.items()})
+        for flow in dict.fromkeys(flows)
+    }
+    return partial(_own_step, [branches[flow] for flow in flows], starts)
 
 
-def _own_step(steps: Sequence[Step], starts: Sequence[int], task: Task) -> Stream:
+def _own_step(
+    branches: Sequence[tuple[Step, Mapping[Slot, Slot]]], starts: Sequence[int], task: Task
+) -> Stream:
     table = bisect_right(starts, task.index) - 1
-    return steps[table](task.numbered(task.index - starts[table]))
+    step, slots = branches[table]
+    return step(task.numbered(task.index - starts[table], slots))

@@ -19,12 +19,14 @@ RUNNABLE_PAGES = [
     "docs/guide.md",
     "docs/jobs.md",
     "docs/monitoring.md",
+    "docs/nightly.md",
     "docs/operators.md",
     "docs/planner.md",
     "docs/reconciling.md",
     "docs/reshaping.md",
     "docs/sharing.md",
     "docs/storage.md",
+    "docs/testing.md",
     "docs/windows.md",
 ]
 

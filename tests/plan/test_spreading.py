@@ -8,6 +8,7 @@ import pytest
 
 from gridbatch import field
 from gridbatch.plan.physical import exchange, meeting
+from gridbatch.plan.physical.flow import Flow
 from tests.plan.support import CACHE, Bench
 
 
@@ -93,3 +94,8 @@ def test_codes_and_short_decimals_keep_their_values_through_shuffles(
         town: [record["cost"] for record in records if record["town"] == town]
         for town in ("Oslo", None, "Lima", "Rome", "a", "b")
     }
+
+
+def test_what_would_outgrow_a_slot_is_hashed_in_more_chunks():
+    flow = Flow(None, 4, 16, work_bytes=2**30, slot_memory_bytes=2**29)
+    assert [exchange.chunks_to_hash(flow, size) for size in (1, 2**27, 2**30)] == [1, 16, 64]

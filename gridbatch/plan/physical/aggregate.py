@@ -26,6 +26,7 @@ from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.exchange import (
     chunks_for,
+    chunks_to_hash,
     gather,
     layout_router,
     route,
@@ -75,7 +76,7 @@ def _by_partials(node: Aggregate, source: Flow, wanted: Layout | None) -> Flow:
     layout = wanted or Layout(node.keys, (), records.default_chunks)
     order = node.promised.order if node.promised else node.keys
     partial_bytes = _partial_bytes(node, records.num_chunks)
-    num_chunks = chunks_for(partial_bytes, layout.num_chunks)
+    num_chunks = chunks_to_hash(records, partial_bytes)
     if node.observed is Observed.LAYOUT or (node.observed is Observed.ORDER and num_chunks > 1):
         num_chunks = layout.num_chunks
     moved = route(partials, replace(layout, num_chunks=num_chunks), "aggregate", _REASON)
@@ -126,7 +127,7 @@ def _by_values(node: Aggregate, records: Flow) -> Flow:
     """
     partials = _partials(node, records)
     values = tuple(state.name for state in states_of(node.aggregations)[1])
-    num_chunks = chunks_for(_partial_bytes(node, records.num_chunks), records.default_chunks)
+    num_chunks = chunks_to_hash(records, _partial_bytes(node, records.num_chunks))
     moved = shuffle(
         partials,
         num_chunks,

@@ -25,6 +25,8 @@ from gridbatch.udf.shipping.packing import unpack
 # Steps call each other, and are pickled inside each other, so Python's stack limits a stage.
 _MAX_DEPTH = 40
 _BYTES_PER_TASK = 4 * MIB
+_SLOT_OVER_HASHED = 32
+_MAX_HASHED_CHUNKS = 256
 _MANY_BLOCKS = 1024
 _WORTHWHILE_BLOCK_BYTES = 4 * KIB
 
@@ -143,6 +145,16 @@ def chunks_for(num_bytes: float, most: int) -> int:
     return (
         most if wanted == most else min(most, 1 << round(math.log2(wanted)))
     )  # These bundle evenly.
+
+
+def chunks_to_hash(flow: Flow, num_bytes: float) -> int:
+    """As `chunks_for`, but more than the default where their hash tables would not fit."""
+    most = flow.default_chunks
+    if flow.slot_memory_bytes and flow.work_bytes is not None:  # Else the size is a wild guess.
+        needed = min(num_bytes, flow.work_bytes) * _SLOT_OVER_HASHED / flow.slot_memory_bytes
+        while most < min(needed, _MAX_HASHED_CHUNKS):
+            most *= 2
+    return chunks_for(num_bytes, most) if most == flow.default_chunks else most
 
 
 def route(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:

@@ -15,6 +15,7 @@ from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.exchange import (
     broadcast,
     chunks_for,
+    chunks_to_hash,
     in_one_chunk,
     route,
     sort_chunks,
@@ -122,6 +123,8 @@ def meet_in_any_order(
         return _broadcast(match, unsorted, small)
     anchor = anchors[0] if anchors else None
     num_chunks = chunks_for(sum(sizes_bytes), sides[LEFT].default_chunks if match.keys[LEFT] else 1)
+    if match.keys[LEFT]:
+        num_chunks = max(num_chunks, chunks_to_hash(sides[small], sizes_bytes[small]))
     _, layouts, reason = _common_layout(match, sides, anchor, num_chunks)
     dealt = [side for side in (big, small) if match.how in _KINDS_THAT_BROADCAST[1 - side]]
     if anchor is None and num_chunks > 1 and dealt:

@@ -124,3 +124,7 @@ def test_small_chunks_share_a_task_but_not_where_a_function_runs(bench):
     assert [stage.num_tasks for stage in table.stages(num_slots=2)] == [1]
     assert table.rows(num_slots=2) == table.rows()
     assert [stage.num_tasks for stage in table.filter(bool).stages(num_slots=2)] == [8]
+
+
+def test_keys_after_a_descending_sort_come_as_if_they_were_distributed(sales):
+    assert sales.sort("id", descending=True).distinct("id").rows() == sales.distinct("id").rows()

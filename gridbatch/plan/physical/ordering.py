@@ -52,7 +52,11 @@ def plan_sort(node: Sort, flow: Flow) -> Flow:
         num_chunks = chunks_for(estimated_bytes(node), max(num_chunks, flow.default_chunks))
     if not node.is_stable:
         flow = flow.given(any_order=True)
-    return sort(flow, node.keys, node.descending, num_chunks, "sort")
+    result = sort(flow, node.keys, node.descending, num_chunks, "sort")
+    if any(node.descending):
+        # Keys would ascend in chunks that descend, so their order would follow the chunks' ends.
+        return replace(result, arrangement=replace(result.arrangement, together=None))
+    return result
 
 
 def sort(

@@ -31,7 +31,7 @@ _DEFAULT_LISTEN = {
     Role.WORKER: ANY_LOOPBACK_PORT,
 }
 _OWN_FLAGS = {
-    Role.NAMENODE: ("chunks", "replicas", "dead_after"),
+    Role.NAMENODE: ("chunks", "replicas", "dead_after", "recover", "accept_loss"),
     Role.MASTER: ("namenode", "http", "backup_tasks"),
     Role.WORKER: ("master", "slots", "memory", "rack"),
 }
@@ -109,6 +109,17 @@ def node(
             parse_seconds, "TIME", "Name node: the silence that means a worker died. [default: 30s]"
         ),
     ] = None,
+    recover: Annotated[
+        bool | None,
+        typer.Option(
+            "--recover",
+            help="Name node: in an empty directory, rebuild the catalog from the workers.",
+        ),
+    ] = None,
+    accept_loss: Annotated[
+        bool | None,
+        typer.Option("--accept-loss", help="With --recover: go on even if commits may be missing."),
+    ] = None,
     namenode: Annotated[
         str | None,
         parsed_option(
@@ -165,6 +176,8 @@ def node(
     from gridbatch.net.credentials import Credentials, find_tls, find_token
 
     _refuse_other_roles_flags(context, role)
+    if accept_loss and not recover:
+        context.fail("--accept-loss goes with --recover.")
     try:
         tls = find_tls(tls_cert, tls_key, tls_ca)
     except UsageError as error:
@@ -194,6 +207,8 @@ def node(
             chunks=chunks,
             replicas=replicas,
             dead_after_seconds=dead_after or NodeOptions.dead_after_seconds,
+            recovers=bool(recover),
+            accepts_loss=bool(accept_loss),
             namenode=namenode or DEFAULT_NAMENODE,
             backup_tasks=backup_tasks is not False,
             master=master or DEFAULT_MASTER,

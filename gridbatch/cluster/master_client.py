@@ -33,9 +33,9 @@ class MasterClient:
         self._has_reached_master = False
         self._background = Background()
 
-    async def hello(self) -> ClusterAddress:
-        cluster = await self._call(protocol.Hello())
-        self._endpoint.cluster_id = cluster.cluster_id
+    async def hello(self, *, needs_ready: bool = True) -> ClusterAddress:
+        cluster = await self._call(protocol.Hello() if needs_ready else protocol.FindNameNode())
+        self._endpoint.cluster_id = cluster.cluster_id or self._endpoint.cluster_id
         host, port = split_address(cluster.namenode_address)
         master_host, _ = split_address(self.address)
         # To the master "this machine" is its own, which others know by the name that they dialled.

@@ -18,12 +18,17 @@ RECONNECT_SECONDS = 0.2
 @dataclass(frozen=True)
 class ClusterAddress:
     namenode_address: str
-    cluster_id: str
+    cluster_id: str | None
 
 
 @value
 class Hello(Request[ClusterAddress]):
     pass
+
+
+@value
+class FindNameNode(Request[ClusterAddress]):
+    """Answered even before the name node is, since one that recovers needs the workers first."""
 
 
 @value

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import threading
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ class DataDirectory:
     def __init__(self, path: Path | str, role: str) -> None:
         self.path = Path(path).absolute()
         self._identity_path = self.path / "identity.json"
+        self._remembering = threading.Lock()
         with disk_errors("use the data directory", self.path):
             durable.make_directory(self.path)
             self._lock = (self.path / "lock").open("a+")
@@ -57,7 +59,7 @@ class DataDirectory:
             raise StorageError(
                 f"{self.path} belongs to cluster {self.cluster_id}, but the name node's catalog is"
                 f" that of cluster {cluster_id}. Start the name node on its own data directory,"
-                " or restore its backup. Nothing was changed."
+                " or on an empty one with --recover. Nothing was changed."
             )
 
     def recall(self, fact: str) -> str | None:
@@ -65,10 +67,10 @@ class DataDirectory:
         return None if value is None else str(value)
 
     def remember(self, **facts: str) -> None:
-        identity = self._identity | facts
-        with disk_errors("write", self._identity_path):
+        with self._remembering, disk_errors("write", self._identity_path):
+            identity = self._identity | facts
             durable.replace_file(self._identity_path, json.dumps(identity, indent=2).encode())
-        self._identity = identity
+            self._identity = identity
 
     def close(self) -> None:
         self._lock.close()

@@ -25,9 +25,9 @@ def make_directory(path: Path) -> None:
         sync(path.parent)
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes, draft: Path | None = None) -> None:
     """Leave either the whole of the old file or the whole of the new one."""
-    draft = path.with_name(f".{path.name}.{new_id()}")
+    draft = draft or path.with_name(f".{path.name}.{new_id()}")
     try:
         draft.write_bytes(content)
         sync(draft)

@@ -19,6 +19,10 @@ class LeaseExpiredError(StorageError):
     """A lease was not renewed in time, so what it held may be gone."""
 
 
+class SupersededError(StorageError):
+    """A worker has promised to obey a name node of a later generation."""
+
+
 class OutdatedChangeError(ConflictError):
     """A table changed under a change to it, which would succeed if it were planned again."""
 

@@ -1,6 +1,6 @@
 """What clients, data nodes and the name node say to one another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gridbatch.model.errors import Failure
 from gridbatch.model.tables import Commit, Difference, TableVersion, Target, Version
@@ -227,6 +227,25 @@ class Locate(Request[Whereabouts]):
 class Welcome:
     session: str
     heartbeat_seconds: float
+    generation: int = 0
+    has_copy_work: bool = False
+    """The node may have to take a copy of the catalog, or give one up."""
+
+
+@value
+class CopyState:
+    """What a data node has of the catalog."""
+
+    ticket: str = ""
+    """New with each full report. A change to the copy must cite the latest."""
+    generation: int = 0
+    """The highest that it has promised to obey."""
+    position: tuple[int, ...] = ()
+    """Greater for a later copy, and led by its generation. Empty if there is none to read."""
+    last_commit: str | None = None
+    is_unbroken: bool = False
+    """The running process wrote it, and has failed at no write since."""
+    is_damaged: bool = False
 
 
 @value
@@ -242,6 +261,8 @@ class Register(Request[Welcome]):
     segments: tuple[str, ...]
     damaged: tuple[str, ...]
     disk: Disk
+    cluster: str | None = None
+    copy: CopyState = field(default_factory=CopyState)
 
 
 @value
@@ -289,6 +310,51 @@ class VerifyReplicas(Request[Verified]):
 class FinishDeleting(Request[Done]):
     """Answered once the node has asked for its orders, and removed the files that they name."""
 
+    node: str
+
+
+# About the workers' copies of the catalog.
+
+
+@value
+class SettleCopies(Request[Done]):
+    """Answered once each worker within reach has a copy that is up to date, or none."""
+
+
+@value
+class Sender:
+    generation: int
+    ticket: str
+    serial: int
+    """Orders the changes of one run of the name node."""
+
+
+@value
+class UpdateCopy(Request[Done]):
+    sender: Sender
+    base: int
+    """The serial that the copy must be at."""
+    put: tuple[tuple[str, bytes], ...]
+    delete: tuple[tuple[str, bytes], ...]
+
+
+@value
+class ReplaceCopy(Request[Done]):
+    sender: Sender
+    content: bytes | None
+    """A catalog file, or None to keep no copy."""
+
+
+@value
+class TakeOver(Request[CopyState]):
+    """Answered once the node refuses every name node of an earlier generation."""
+
+    node: str
+    generation: int
+
+
+@value
+class GetCopy(Request[bytes]):
     node: str
 
 

@@ -34,6 +34,8 @@ class NodeOptions:
     chunks: int | None = None
     replicas: int | None = None
     dead_after_seconds: float = 30.0
+    recovers: bool = False
+    accepts_loss: bool = False
 
     # The master's.
     namenode: str = DEFAULT_NAMENODE

@@ -48,6 +48,16 @@ async def running_node(
     async with contextlib.AsyncExitStack() as stack:
         endpoint = Endpoint(credentials, link)
         stack.push_async_callback(endpoint.close)
+        if options.recovers:
+            from gridbatch.storage.namenode.recovery import Recovery  # Seldom needed.
+
+            recovery = Recovery(
+                endpoint,
+                options.data_dir,
+                options.dead_after_seconds,
+                accepts_loss=options.accepts_loss,
+            )
+            await recovery.run(options.listen, options.advertise)
         service = _assemble(options, endpoint)
         stack.push_async_callback(service.close)
         yield RunningNode(await service.start(options.listen, options.advertise), endpoint, service)

@@ -121,6 +121,7 @@ class Master:
         }
         for request_type, handler in calls.items():
             self._server.on_call(request_type, functools.partial(self._when_ready, handler))
+        self._server.on_call(protocol.FindNameNode, self._hello)
         self._server.on_stream(protocol.Join, functools.partial(self._when_ready, self._join))
         self._server.on_stream(
             protocol.AttendJob,
@@ -167,8 +168,8 @@ class Master:
         self._scheduler.set_draining(frozenset(node.id for node in self._nodes if node.draining))
         self._coordinator.decide_soon()
 
-    async def _hello(self, _: protocol.Hello) -> protocol.ClusterAddress:
-        return protocol.ClusterAddress(self._dfs.namenode_address, self._info.cluster_id)
+    async def _hello(self, _: object) -> protocol.ClusterAddress:
+        return protocol.ClusterAddress(self._dfs.namenode_address, self._endpoint.cluster_id)
 
     async def _join(self, join: protocol.Join, channel: Channel) -> None:
         self._info = await self._freshest(self._hasty_dfs.info(), self._info)

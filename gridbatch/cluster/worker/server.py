@@ -97,8 +97,9 @@ class Worker:
         has_logged = False
         while True:
             try:
-                cluster = await MasterClient(self._endpoint, self._master_address).hello()
-                return cluster.namenode_address
+                master = MasterClient(self._endpoint, self._master_address)
+                is_new = self._datanode.directory.cluster_id is None
+                return (await master.hello(needs_ready=is_new)).namenode_address
             except UnreachableError as error:
                 if not has_logged:
                     log.info("Waiting for the master. %s", error)

@@ -17,6 +17,7 @@ from gridbatch.net.endpoint import Endpoint
 from gridbatch.net.messages import Done
 from gridbatch.net.server import Server
 from gridbatch.storage import messages
+from gridbatch.storage.datanode.catalog_copy import CatalogCopy
 from gridbatch.storage.datanode.chain import replicate
 from gridbatch.storage.datanode.fetcher import Fetcher
 from gridbatch.storage.datanode.replica_service import ReplicaService
@@ -53,6 +54,7 @@ class DataNode:
         self._endpoint, self._rack = endpoint, rack
         self._incarnation = new_id()
         self._replicas = ReplicaService(endpoint, self.node_id, self._store)
+        self._copy = CatalogCopy(self.directory, self._store.draft_path)
         self._welcome: messages.Welcome | None = None
         self._last_commit = self.directory.recall("last_commit")
         self._remembering: asyncio.Task[None] | None = None
@@ -66,18 +68,32 @@ class DataNode:
         server.on_stream(messages.GetSegment, self._replicas.on_get)
         server.on_call(messages.VerifyReplicas, self._on_verify)
         server.on_call(messages.FinishDeleting, self._on_finish_deleting)
+        server.on_call(messages.UpdateCopy, self._copy.on_update)
+        server.on_call(messages.ReplaceCopy, self._copy.on_replace)
+        server.on_call(messages.TakeOver, self._on_take_over)
+        server.on_call(messages.GetCopy, self._on_get_copy)
 
     async def start(self, namenode_address: str) -> None:
         """Join the cluster, waiting for ever for the name node. The server must be listening."""
         self.dfs = Dfs(self._endpoint, namenode_address)
         self._fetcher = Fetcher(self.dfs)
         while self._welcome is None:
-            with contextlib.suppress(UnreachableError):
-                cluster_id = (await self.dfs.info()).cluster_id
+            try:
+                # A name node that is recovering can tell nothing until the workers have reported.
+                known = self.directory.cluster_id and (
+                    self._endpoint.cluster_id or self.directory.cluster_id
+                )
+                cluster_id = known or (await self.dfs.info()).cluster_id
                 await asyncio.to_thread(self.directory.join_cluster, cluster_id)
                 self._endpoint.cluster_id = cluster_id
                 await self._register()
+            except UnreachableError:
+                await asyncio.sleep(RETRY_SECONDS)
+        has_copy_work = self._welcome.has_copy_work
         self._reporting = asyncio.create_task(self._report_until_closed())
+        if has_copy_work:  # Its copy may have values that were erased meanwhile.
+            with contextlib.suppress(StorageError, UnreachableError):
+                await self._endpoint.call(namenode_address, messages.SettleCopies())
         if self._store.held or self._store.damaged:  # Some may have been erased meanwhile.
             await self._finish_deleting()
         self._start_chore(self._replicas.scrub_for_ever())
@@ -95,6 +111,7 @@ class DataNode:
         if self._remembering:
             await self._remembering
         await self._store.finish_work()
+        await self._copy.close()
         self.directory.close()
 
     def disk(self) -> Disk:
@@ -162,6 +179,14 @@ class DataNode:
         await self._finish_deleting()
         return Done()
 
+    async def _on_take_over(self, request: messages.TakeOver) -> messages.CopyState:
+        self._replicas.check_addressee(request.node)
+        return await self._copy.promise(request.generation)
+
+    async def _on_get_copy(self, request: messages.GetCopy) -> bytes:
+        self._replicas.check_addressee(request.node)
+        return await self._copy.read()
+
     async def _finish_deleting(self) -> None:
         await self._report_now()
         if self._needs_orders:
@@ -196,6 +221,7 @@ class DataNode:
                 return
 
     async def _register(self) -> None:
+        copy = await self._copy.report()
         self._store.changed.clear()
         self._replicas.failed_copies.clear()
         request = messages.Register(
@@ -207,8 +233,12 @@ class DataNode:
             tuple(self._store.held),
             tuple(self._store.damaged),
             self.disk(),
+            self.directory.cluster_id,
+            copy,
         )
         self._welcome = await self._endpoint.call(self.dfs.namenode_address, request)
+        if self._welcome.generation > copy.generation:
+            await self._copy.promise(self._welcome.generation)
         self._needs_orders = True
         self._replicas.has_urgent_news.set()
 

@@ -65,6 +65,11 @@ class Catalog:
             return sequence <= self.cluster.sequence
         return run in self.past_runs and sequence <= self.past_runs[run].last_sequence
 
+    def is_older_than(self, stamp: str) -> bool:
+        """Whether the stamp is of a later catalog, other than one that was given up."""
+        past = self.past_runs.get(split_stamp(stamp)[0])
+        return not self.has_lived_through(stamp) and not (past and past.is_cut_short)
+
     def table_named(self, name: str) -> TableRow:
         if name not in self.listed:
             raise TableNotFoundError(

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gridbatch.model import codec
@@ -15,7 +15,7 @@ from gridbatch.storage import durable
 from gridbatch.storage.directory import check_format_version
 from gridbatch.storage.errors import disk_errors
 from gridbatch.storage.namenode.migration import from_format_1
-from gridbatch.storage.namenode.rows import Change, HoldRow, LeaseRow, Row
+from gridbatch.storage.namenode.rows import Change, ClusterRow, HoldRow, LeaseRow, Row, RowKey
 
 CATALOG_FILE_NAME = "catalog.sqlite3"
 CATALOG_FORMAT_VERSION = 2
@@ -33,7 +33,7 @@ class CatalogFile:
         """Where the next run ends every lease anyway, what they hold need not be synced."""
         self._path = path
         self._unsynced_rows = () if syncs_leases else (LeaseRow, HoldRow)
-        self.unwritten: dict[tuple[str, bytes], Change] = {}
+        self.unwritten: dict[RowKey, Change] = {}
         """What a full disk has refused, by row. It goes first in the next write that succeeds."""
         with self._errors("open"):
             _discard_foreign_log(path)
@@ -46,8 +46,15 @@ class CatalogFile:
 
     def load(self) -> Change:
         with self._errors("read"):
-            rows = self._database.execute("SELECT kind, value FROM rows")
-            return Change([codec.decode(_ROW_CLASSES[kind], value) for kind, value in rows])
+            return Change(decode_rows(self._database.execute("SELECT kind, value FROM rows")))
+
+    def cluster(self) -> ClusterRow:
+        with self._errors("read"):
+            for (value,) in self._database.execute(
+                "SELECT value FROM rows WHERE kind = 'ClusterRow'"
+            ):
+                return codec.decode(ClusterRow, value)
+            raise sqlite3.DatabaseError("it is empty")
 
     def write(self, change: Change) -> None:
         is_unsynced = all(isinstance(r, self._unsynced_rows) for r in (*change.put, *change.delete))
@@ -64,8 +71,7 @@ class CatalogFile:
         except StorageError as error:
             if not self.unwritten:
                 log.error("%s Tables can be read, but not changed.", error)
-            self.unwritten |= {_key(row): Change(delete=[row]) for row in change.delete}
-            self.unwritten |= {_key(row): Change([row]) for row in change.put}
+            self.unwritten |= change.by_row()
 
     def purge(self) -> None:
         with self._errors("rewrite"):
@@ -99,7 +105,7 @@ class CatalogFile:
         check_format_version(version, CATALOG_FORMAT_VERSION, self._path)
         (verdict,) = self._database.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
-            raise sqlite3.DatabaseError(f"it is damaged ({verdict}); restore a backup")
+            raise sqlite3.DatabaseError(f"it is damaged ({verdict})")
         self._database.executescript(f"PRAGMA journal_mode = WAL; {_SYNCED}; {SQLITE_FULL_FLUSH};")
         if version == 0:
             self._database.executescript(
@@ -125,6 +131,14 @@ class CatalogFile:
             raise StorageError(f"Cannot {action} the catalog {self._path}: {error}.") from error
 
 
+def encode_rows(rows: Iterable[Row]) -> tuple[tuple[str, bytes], ...]:
+    return tuple((type(row).__name__, codec.encode(row)) for row in rows)
+
+
+def decode_rows(encoded: Iterable[tuple[str, bytes]]) -> list[Row]:
+    return [codec.decode(_ROW_CLASSES[kind], value) for kind, value in encoded]
+
+
 def _discard_foreign_log(path: Path) -> None:
     """SQLite would replay a killed name node's log onto a backup put in its catalog's place.
 
@@ -136,4 +150,5 @@ def _discard_foreign_log(path: Path) -> None:
 
 
 def _key(row: Row) -> tuple[str, bytes]:
-    return type(row).__name__, codec.encode([getattr(row, name) for name in row.KEY_FIELDS])
+    kind, fields = row.key
+    return kind, codec.encode(fields)

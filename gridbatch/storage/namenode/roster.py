@@ -40,6 +40,15 @@ class Node:
     to_delete: set[str] = field(default_factory=set)
     to_set_aside: set[str] = field(default_factory=set)
     told_commit: str | None = None
+    ticket: str = ""
+    """As in `CopyState`."""
+    has_copy: bool = False
+    """It may have a copy of the catalog, of any age."""
+    copied: int | None = None
+    """The serial that its copy is known to have reached."""
+    is_out_of_touch: bool = False
+    """A call to it has failed since its last heartbeat."""
+    no_room_until: float = float("-inf")
 
     @property
     def id(self) -> str:
@@ -52,6 +61,10 @@ class Node:
     @property
     def is_awaited(self) -> bool:
         return self.session is None and not self.row.is_dead and not self.row.is_drained
+
+    @property
+    def is_within_reach(self) -> bool:
+        return self.session is not None and not self.is_out_of_touch
 
     @property
     def is_nearly_full(self) -> bool:
@@ -91,6 +104,8 @@ class Roster:
                 self._superseded[report.node] = before.incarnation
             row = dataclasses.replace(row, is_draining=before.row.is_draining)
         node = Node(row, now, session, report.incarnation, report.disk)
+        node.ticket = report.copy.ticket
+        node.has_copy = bool(report.copy.position) or report.copy.is_damaged
         self._replace(node)
         for segment in report.damaged:
             self.mark_damaged(node, segment)
@@ -103,7 +118,7 @@ class Roster:
         node = self.nodes.get(beat.node)
         if node is None or node.session != beat.session:
             return None
-        node.heard_at, node.disk = now, beat.disk
+        node.heard_at, node.disk, node.is_out_of_touch = now, beat.disk, False
         for segment in beat.added:
             node.copying.pop(segment, None)
             if segment not in node.to_delete and segment not in node.to_set_aside:

@@ -1,15 +1,22 @@
 """The rows of the catalog. They are stored by class name, so renaming one changes the format."""
 
 import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from gridbatch.model.tables import FileKind, Layout
 
+RowKey = tuple[str, tuple[object, ...]]
+
 
 @dataclass(frozen=True)
 class Row:
     KEY_FIELDS: ClassVar[tuple[str, ...]] = ("id",)
+
+    @property
+    def key(self) -> RowKey:
+        return type(self).__name__, tuple(getattr(self, name) for name in self.KEY_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,8 @@ class ClusterRow(Row):
     sequence: int = 0
     last_commit: str | None = None
     """The stamp of the latest change to a named table."""
+    generation: int = 0
+    """Grows when a name node takes another's place. Workers obey only the highest."""
 
 
 @dataclass(frozen=True)
@@ -217,3 +226,16 @@ class Change:
 
     def __add__(self, other: "Change") -> "Change":
         return Change(self.put + other.put, self.delete + other.delete)
+
+    def by_row(self) -> dict[RowKey, "Change"]:
+        """Joining these with `|` leaves the last word on each row."""
+        deletions = {row.key: Change(delete=[row]) for row in self.delete}
+        return deletions | {row.key: Change([row]) for row in self.put}
+
+    @classmethod
+    def of(cls, parts: Iterable["Change"]) -> "Change":
+        whole = cls()
+        for part in parts:
+            whole.put += part.put
+            whole.delete += part.delete
+        return whole

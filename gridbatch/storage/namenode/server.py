@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gridbatch.model.errors import GridBatchError, StorageError, UsageError
+from gridbatch.model.errors import GridBatchError, StorageError, UnreachableError, UsageError
 from gridbatch.model.ids import new_id
 from gridbatch.model.tables import Difference, TableVersion, Version
 from gridbatch.net.endpoint import Endpoint
@@ -21,6 +22,7 @@ from gridbatch.storage.directory import DataDirectory
 from gridbatch.storage.namenode import table_views, versions, views
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.catalog_file import CATALOG_FILE_NAME, CatalogFile
+from gridbatch.storage.namenode.copier import Copier
 from gridbatch.storage.namenode.fsck import check_replicas, finish_deleting
 from gridbatch.storage.namenode.rows import Change, ClusterRow
 from gridbatch.storage.namenode.state import NameState, new_run
@@ -43,7 +45,8 @@ class NameNode:
     """A default that is given is stored, and one that is not keeps its stored value.
 
     `inherit_leases=False` is for an embedded cluster: no client can have outlived the last run,
-    and a worker that does not start along with the name node never will.
+    and a worker that does not start along with the name node never will. Its workers share
+    the name node's disk, so they keep no copies of the catalog.
     """
 
     def __init__(
@@ -77,8 +80,14 @@ class NameNode:
         try:
             catalog = await self._on_disk(self._open_catalog)
             self._state = NameState(
-                catalog, self._now(), self._dead_after_seconds, self._lease_seconds
+                catalog,
+                self._now(),
+                self._dead_after_seconds,
+                self._lease_seconds,
+                keeps_copies=self._inherit_leases,
             )
+            read_catalog = functools.partial(self._on_disk, self._file.copy_with, Change())
+            self._copier = Copier(self._state, self._endpoint, read_catalog, self._now)
             self._started_at = self._now()
             if not self._inherit_leases:
                 await self._change(self._state.leases.close_all)
@@ -110,7 +119,7 @@ class NameNode:
             self._ticking.cancel()
             await asyncio.wait([self._ticking])
             with contextlib.suppress(StorageError):
-                await self._change(self._state.unsaved_layout)
+                await self._on_disk(self._file.write, self._state.unsaved_layout())
         await self._on_disk(self._open_files.close)
         self._disk_thread.shutdown()
 
@@ -129,7 +138,8 @@ class NameNode:
         elif directory.cluster_id:
             raise StorageError(
                 f"The catalog of cluster {directory.cluster_id} is missing or empty: {path}."
-                " Put a backup in its place. Nothing has been deleted."
+                " Start on an empty directory with --recover, or put a backup in its place."
+                " Nothing has been deleted."
             )
         else:
             cluster = ClusterRow(new_id(), DEFAULT_CHUNKS, DEFAULT_REPLICAS, run)
@@ -164,11 +174,10 @@ class NameNode:
             messages.ReleaseTables, lambda ask: state.leases.release(ask.lease, ask.versions)
         )
         self._server.on_call(messages.KeepLease, self._keep_lease)
-        self._server.on_call(messages.DropTable, lambda ask: self._edit(lambda: state.drop(ask)))
-        self._server.on_call(
-            messages.RenameTable, lambda ask: self._edit(lambda: state.rename(ask))
-        )
-        self._server.on_call(messages.AcceptCatalog, lambda _: self._edit(state.accept_catalog))
+        self._server.on_call(messages.DropTable, self._drop)
+        self._server.on_call(messages.RenameTable, self._rename)
+        self._server.on_call(messages.AcceptCatalog, self._accept_catalog)
+        self._server.on_call(messages.SettleCopies, lambda _: self._settle_copies())
         self._server.on_call(messages.RevertTables, self._revert)
         self._server.on_call(messages.PinTable, self._pin)
         self._server.on_call(messages.PinDifference, self._pin_difference)
@@ -224,10 +233,13 @@ class NameNode:
 
     async def _allot(self, request: messages.Allot) -> messages.Allotment:
         await self._has_reports.wait()
+        # After a crash, a file with a stamp that was never stored would be from the future.
         if self._file.unwritten:
-            # After a crash, a file with a stamp that was never stored would be from the future.
             async with self._changing:
                 await self._on_disk(self._file.write, Change())
+        lease = self._state.catalog.leases.get(request.lease)
+        if lease and self._state.keepers.is_uncopied(lease):
+            await self._settle_copies()
         return self._state.allot(request, self._now())
 
     async def _pin(self, request: messages.PinTable) -> TableVersion:
@@ -262,8 +274,25 @@ class NameNode:
 
     async def _revert(self, request: messages.RevertTables) -> Done:
         async with self._reading_history() as state:
-            await self._write(state.revert(request, _clock_us()))
+            await self._publish(state.revert(request, _clock_us()))
         return Done()
+
+    async def _drop(self, request: messages.DropTable) -> Done:
+        await self._has_reports.wait()
+        async with self._changing:
+            await self._publish(self._state.drop(request), frees_room=True)
+        return await self._change(Change)
+
+    async def _rename(self, request: messages.RenameTable) -> Done:
+        await self._has_reports.wait()
+        async with self._changing:
+            await self._publish(self._state.rename(request))
+        return Done()
+
+    async def _accept_catalog(self, _: messages.AcceptCatalog) -> Done:
+        await self._has_reports.wait()
+        await self._change(self._state.accept_catalog)
+        return await self._settle_copies()
 
     @contextlib.asynccontextmanager
     async def _reading_history(self) -> AsyncIterator[NameState]:
@@ -279,6 +308,8 @@ class NameNode:
         async with self._changing:
             await self._write(self._state.sweep())
             await self._on_disk(self._file.purge)
+            self._state.keepers.start_over()
+            await self._copier.catch_up()
         await finish_deleting(self._state, self._endpoint)
         return Done()
 
@@ -295,14 +326,19 @@ class NameNode:
     async def _commit(self, request: messages.ApplyCommit) -> tuple[TableVersion, ...] | None:
         await self._has_reports.wait()
         async with self._changing:
-            if change := self._state.commit(request.commit, _clock_us()):
-                await self._write(change)
-                self._state.committed(request.commit, self._now())
+            change = self._state.commit(request.commit, _clock_us())
+            try:
+                await self._publish(change)
+            finally:
+                if change and request.commit.id in self._state.catalog.outcomes:
+                    self._state.committed(request.commit, self._now())
             return views.outcome(self._state, request.commit.id)
 
     async def _outcome(self, request: messages.GetOutcome) -> tuple[TableVersion, ...] | None:
         await self._has_reports.wait()
         async with self._changing:  # The commit may be on its way to the disk.
+            if request.id in self._state.catalog.outcomes:
+                await self._publish(Change())
             return views.outcome(self._state, request.id)
 
     async def _set_draining(self, request: messages.SetDraining) -> NodeInfo:
@@ -323,10 +359,25 @@ class NameNode:
         await self._has_reports.wait()
         return await check_replicas(self._state, self._endpoint)
 
-    async def _edit(self, decide: Callable[[], Change]) -> Done:
-        """Make a change that must not be made to an old catalog before that is found out."""
-        await self._has_reports.wait()
-        return await self._change(decide)
+    async def _publish(self, change: Change, *, frees_room: bool = False) -> None:
+        """Make a change to tables, and return only once it would outlast this disk.
+
+        An empty one is a request that has come again, whose first answer may have been withheld.
+        """
+        if change and not self._state.keepers.has_holder:
+            await self._copier.insist(frees_room=frees_room)
+        await self._write(change)
+        try:
+            await self._copier.insist(frees_room=frees_room)
+        except StorageError as error:
+            self._state.check_writable()
+            # It is in this catalog, so the caller must not take it for refused.
+            raise UnreachableError(f"It cannot confirm the commit. {error}") from error
+
+    async def _settle_copies(self) -> Done:
+        async with self._changing:
+            await self._copier.catch_up()
+        return Done()
 
     async def _change(self, decide: Callable[[], Change], *, may_defer: bool = False) -> Done:
         async with self._changing:
@@ -337,12 +388,21 @@ class NameNode:
         return Done()
 
     async def _write(self, change: Change, *, may_defer: bool = False) -> None:
-        """What reading needs may be deferred, so that a full disk does not stop it."""
+        """What reading needs may be deferred, so that a full disk does not stop it.
+
+        That goes to the copies with the next change. Any other is there before anyone sees it.
+        """
         if change:
             await self._on_disk(
                 self._file.write_or_defer if may_defer else self._file.write, change
             )
-            self._state.apply(change, self._now())
+            self._state.keepers.note(change)
+            try:
+                if not may_defer:
+                    with contextlib.suppress(StorageError):  # No room to make a copy in.
+                        await self._copier.catch_up()
+            finally:
+                self._state.apply(change, self._now())
 
     async def _on_disk(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._disk_thread, work, *arguments)
@@ -371,6 +431,7 @@ class NameNode:
                         + state.expire_versions(_clock_us())
                     )
                 )
+                await self._settle_copies()
                 last_trouble = None
             except StorageError as error:
                 if str(error) != last_trouble:

@@ -10,14 +10,15 @@ import itertools
 from gridbatch.model.errors import DataLossError, StorageError
 from gridbatch.model.tables import Commit, SaveMode, Segment
 from gridbatch.storage import messages
-from gridbatch.storage.namenode import commits, rows, versions
+from gridbatch.storage.namenode import commits, inquest, rows, versions
 from gridbatch.storage.namenode.allotting import Allotter
 from gridbatch.storage.namenode.catalog import Catalog, by_chunk, dead_counts
 from gridbatch.storage.namenode.compaction import QUIET_SECONDS, Effort, Segments, runs_to_merge
 from gridbatch.storage.namenode.groups import Groups
+from gridbatch.storage.namenode.keepers import Keepers
 from gridbatch.storage.namenode.leases import Leases
 from gridbatch.storage.namenode.repair import Repair
-from gridbatch.storage.namenode.roster import Roster
+from gridbatch.storage.namenode.roster import Node, Roster
 from gridbatch.storage.namenode.rows import Change, SegmentRow, TableRow
 from gridbatch.storage.names import describe_table
 from gridbatch.storage.stamps import split_stamp, stamp_of
@@ -36,7 +37,13 @@ def new_run(catalog: Catalog, run: str) -> Change:
 
 class NameState:
     def __init__(
-        self, catalog: Catalog, now: float, dead_after_seconds: float, lease_seconds: float
+        self,
+        catalog: Catalog,
+        now: float,
+        dead_after_seconds: float,
+        lease_seconds: float,
+        *,
+        keeps_copies: bool = False,
     ) -> None:
         self.catalog = catalog
         self.dead_after_seconds = dead_after_seconds
@@ -47,10 +54,12 @@ class NameState:
         self.leases = Leases(catalog, lease_seconds, now)
         self.groups = Groups(catalog.groups.values(), self.roster, catalog.cluster.default_replicas)
         self.repair = Repair(catalog, self.roster, self.groups)
+        self.keepers = Keepers(catalog, self.roster, keeps_copies=keeps_copies)
         self._allotter = Allotter(catalog, self.roster, self.groups)
         self._sessions = itertools.count()
         self._later_runs: set[str] = set()
         """Runs in which some node has seen more than this catalog has."""
+        self._latest_generation = catalog.cluster.generation
         self._witness = ""
         self._appended_at = {
             row.table: now for row in catalog.segments.values() if row.appends or row.dead
@@ -62,18 +71,25 @@ class NameState:
 
     @property
     def problem(self) -> str | None:
+        if self._latest_generation > self.catalog.cluster.generation:
+            return (
+                f"The name node is read-only, because another has taken its place: {self._witness}"
+                " obeys one with a recovered or restored catalog. Nothing has been deleted. Use"
+                " that one, or give its changes up with `gridbatch fsck --accept-catalog`."
+            )
         if not self._later_runs:
             return None
         return (
             "The name node is read-only, because its catalog is older than the data:"
             f" {self._witness}"
             " has seen later changes. Nothing has been deleted. Start the name node on its latest"
-            " data directory, or give those changes up with `gridbatch fsck --accept-catalog`."
+            " data directory, or on an empty one with --recover, or give those changes up with"
+            " `gridbatch fsck --accept-catalog`."
         )
 
     @property
     def may_repair(self) -> bool:
-        return not self.roster.num_awaited and not self._later_runs
+        return not self.roster.num_awaited and not self.problem
 
     def apply(self, change: Change, now: float) -> None:
         catalog = self.catalog
@@ -128,14 +144,24 @@ class NameState:
 
     def register(self, report: messages.Register, now: float) -> messages.Welcome:
         session = f"{self.catalog.cluster.run}{next(self._sessions):x}"
-        self.roster.register(report, session, now)
-        seen = {*map(stamp_of, report.segments), *filter(None, [report.last_commit])}
-        for stamp in seen:
-            past = self.catalog.past_runs.get(run := split_stamp(stamp)[0])
-            if not self.catalog.has_lived_through(stamp) and not (past and past.is_cut_short):
-                self._later_runs.add(run)
-                self._witness = f"worker {report.node} at {report.address}"
-        return messages.Welcome(session, self.heartbeat_seconds)
+        node, generation = (
+            self.roster.register(report, session, now),
+            self.catalog.cluster.generation,
+        )
+        # The last commit in an earlier generation's copy may never have been acknowledged.
+        copied = report.copy.last_commit if report.copy.position >= (generation,) else None
+        for stamp in {*map(stamp_of, report.segments), *filter(None, [report.last_commit, copied])}:
+            if self.catalog.is_older_than(stamp):
+                self._later_runs.add(split_stamp(stamp)[0])
+                self._witness = f"worker {node.id} at {node.row.address}"
+        self.note_generation(report.copy.generation, node)
+        has_copy_work = self.keepers.keeps_copies or node.has_copy
+        return messages.Welcome(session, self.heartbeat_seconds, generation, has_copy_work)
+
+    def note_generation(self, generation: int, witness: Node) -> None:
+        if generation > self._latest_generation:
+            self._latest_generation = generation
+            self._witness = f"worker {witness.id} at {witness.row.address}"
 
     def heartbeat(self, beat: messages.Heartbeat, now: float) -> messages.Orders | None:
         node = self.roster.hear(beat, now)
@@ -146,9 +172,12 @@ class NameState:
         return self.repair.orders(node, now) if self.may_repair else messages.Orders()
 
     def accept_catalog(self) -> Change:
-        if not self._later_runs:
+        if not self.problem:
             return Change()
-        change, catalog = Change(), self.catalog
+        catalog = self.catalog
+        change = inquest.taking_over(
+            catalog, max(self._latest_generation, catalog.cluster.generation) + 1
+        )
         for run in sorted(self._later_runs):
             past = catalog.past_runs.get(run, rows.PastRunRow(run, last_sequence=-1))
             change.put.append(dataclasses.replace(past, is_cut_short=True))
@@ -160,14 +189,14 @@ class NameState:
         return self.groups.placement(num_chunks)
 
     def allot(self, request: messages.Allot, now: float) -> messages.Allotment:
-        self._check_writable()
+        self.check_writable()
         self.review(now)
         return self._allotter.allot(request, now)
 
     def commit(self, request: Commit, clock_us: int) -> Change:
         if request.id in self.catalog.outcomes:
             return Change()
-        self._check_writable()
+        self.check_writable()
         change = commits.commit(
             self.catalog, request, clock_us, settles=request.lease in self._settling_leases
         )
@@ -199,19 +228,19 @@ class NameState:
     def drop(self, request: messages.DropTable) -> Change:
         if request.id in self.catalog.outcomes:
             return Change()
-        self._check_writable()
+        self.check_writable()
         return commits.drop(self.catalog, request.id, request.name)
 
     def rename(self, request: messages.RenameTable) -> Change:
         if request.id in self.catalog.outcomes:
             return Change()
-        self._check_writable()
+        self.check_writable()
         return commits.rename(self.catalog, request.id, request.old, request.new)
 
     def revert(self, request: messages.RevertTables, clock_us: int) -> Change:
         if request.id in self.catalog.outcomes:
             return Change()
-        self._check_writable()
+        self.check_writable()
         return commits.revert(self.catalog, request.id, request.versions, clock_us)
 
     def expire_versions(self, clock_us: int) -> Change:
@@ -238,7 +267,7 @@ class NameState:
 
     def plan_compaction(self, request: messages.PlanCompaction, now: float) -> list[Segments]:
         """Return the run to merge in each chunk. The table must have been pinned just now."""
-        self._check_writable()
+        self.check_writable()
         table = self.catalog.table_named(request.name)
         effort = Effort.FULL if request.full else self._effort(table, now)
         if effort is Effort.BUSY:
@@ -255,6 +284,6 @@ class NameState:
         is_busy = now < self._appended_at.get(table.id, float("-inf")) + QUIET_SECONDS
         return Effort.BUSY if is_busy else Effort.QUIET
 
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         if self.problem:
             raise StorageError(self.problem)

@@ -1,6 +1,10 @@
-"""The commands that look after stored data: `fsck`, `backup` and `drain`."""
+"""The commands that look after stored data: `fsck`, `backup`, `restore` and `drain`."""
 
+import contextlib
+import functools
 import sys
+from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +13,7 @@ import typer
 from gridbatch.cli.command import AsJson, client_command
 from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import counted, print_json, say
-from gridbatch.model.errors import StorageError
+from gridbatch.model.errors import StorageError, UsageError
 from gridbatch.model.units import format_bytes
 
 if TYPE_CHECKING:
@@ -62,18 +66,26 @@ def fsck(
 @client_command
 def backup(
     *,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write the copy.")],
+    destination: Annotated[
+        str, typer.Argument(metavar="DEST", help="A file, or with --full a folder or s3:// URL.")
+    ],
+    full: Annotated[
+        bool, typer.Option("--full", help="Copy the tables, records and all, for `restore`.")
+    ] = False,
     connection: Connection,
 ) -> None:
-    """Copy the catalog to a file, while the cluster runs.
+    """Copy the tables, or only their catalog, while the cluster runs.
 
-    The catalog says which files make up each table. The records are not in it: `export` copies
-    those.
+    A full backup replaces the one that is in DEST, and copies only what is new. The catalog alone
+    says which files make up each table, and holds no records.
 
     \b
-    Example:
+    Examples:
+      gridbatch backup --full s3://backups/gridbatch --address 10.0.0.1:7400
       gridbatch backup catalog-monday.db --address 10.0.0.1:7400
     """
+    if not full and destination.lower().startswith("s3://"):
+        raise UsageError("Only a backup with --full can go to S3.")
     with connection.open() as grid:
         num_tables = len(grid.tables())
         if not (num_tables or connection.master):
@@ -82,8 +94,57 @@ def backup(
                 f"There are no tables {admin(grid).whereabouts} to back up."
                 " Give --address or --data-dir."
             )
-        admin(grid).back_up_catalog(file)
-    say(f"Wrote the catalog of {counted(num_tables, 'table')} to {file}.")
+        if not full:
+            admin(grid).back_up_catalog(Path(destination))
+            say(f"Wrote the catalog of {counted(num_tables, 'table')} to {destination}.")
+            return
+        with _counting_files() as show:
+            summary = admin(grid).back_up(destination, show)
+    say(
+        f"Backed up {counted(len(summary.tables), 'table')} ({format_bytes(summary.num_bytes)}) to"
+        f" {destination}, copying {format_bytes(summary.num_bytes_copied)}."
+    )
+
+
+@commands.command()
+@client_command
+def restore(
+    *,
+    source: Annotated[
+        str, typer.Argument(metavar="DEST", help="The folder or s3:// URL of a full backup.")
+    ],
+    table: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this table. Repeatable.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace the tables that have the same names.")
+    ] = False,
+    connection: Connection,
+) -> None:
+    """Bring back the tables of a full backup, all at once.
+
+    They can go into any cluster or data folder, and keep their layouts and commit ids.
+
+    \b
+    Example:
+      gridbatch restore s3://backups/gridbatch --table sales --replace
+    """
+    with connection.open() as grid, _counting_files() as show:
+        summary = admin(grid).restore(source, table or (), show, replace=replace)
+        whereabouts = admin(grid).whereabouts
+    made_at = datetime.fromtimestamp(summary.made_at_us / 1e6).astimezone()
+    say(
+        f"Restored {counted(len(summary.tables), 'table')} ({format_bytes(summary.num_bytes)})"
+        f" {whereabouts}, as of {made_at.isoformat(' ', 'seconds')}."
+    )
+
+
+@contextlib.contextmanager
+def _counting_files() -> Iterator[Callable[[int, int], None]]:
+    from gridbatch.client.progress import ProgressDisplay
+
+    with ProgressDisplay(sys.stderr.isatty()) as progress:
+        yield functools.partial(progress.show_steps, "copy files")
 
 
 @commands.command()

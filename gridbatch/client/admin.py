@@ -1,11 +1,13 @@
 """Looking after a cluster and its storage: what the command line needs beyond `Grid`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from gridbatch.client.action import Blocking, action
 from gridbatch.client.grid_actions import GridCore
+from gridbatch.storage.backup import backing_up, restoring
+from gridbatch.storage.backup.copying import OnProgress, Summary
 from gridbatch.storage.reports import FsckReport, NodeInfo, TableHealth
 
 
@@ -40,6 +42,17 @@ class Admin(Blocking):
     @action
     async def back_up_catalog(self, path: Path) -> None:
         await self._session.dfs.backup(path)
+
+    @action
+    async def back_up(self, destination: str, on_progress: OnProgress) -> Summary:
+        return await backing_up.back_up(self._session.dfs, destination, on_progress)
+
+    @action
+    async def restore(
+        self, source: str, names: Sequence[str], on_progress: OnProgress, *, replace: bool
+    ) -> Summary:
+        dfs = self._session.dfs
+        return await restoring.restore(dfs, source, names, on_progress, replace=replace)
 
     @action
     async def accept_catalog(self) -> None:

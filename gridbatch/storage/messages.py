@@ -6,6 +6,7 @@ from gridbatch.model.errors import Failure
 from gridbatch.model.tables import Commit, Difference, TableVersion, Target, Version
 from gridbatch.model.values import value
 from gridbatch.net.messages import Done, Message, Request
+from gridbatch.storage.namenode.rows import TableImage
 from gridbatch.storage.reports import ClusterInfo, Disk, FsckReport, NodeInfo, TableHealth
 
 
@@ -62,6 +63,13 @@ class PinDifference(Request[Difference]):
 @value
 class PinHistory(Request[tuple[TableVersion, ...]]):
     name: str
+    lease: str
+
+
+@value
+class PinImages(Request[tuple[TableImage, ...]]):
+    """Pins every named table at one moment."""
+
     lease: str
 
 
@@ -139,6 +147,8 @@ class GetPlacement(Request[tuple[tuple[str, ...], ...]]):
 @value
 class ApplyCommit(Request[tuple[TableVersion, ...]]):
     commit: Commit
+    images: tuple[TableImage, ...] = ()
+    """For a restore, what each of the commit's tables is to become."""
 
 
 @value

@@ -18,6 +18,7 @@ from gridbatch.net.shaping import Link
 from gridbatch.storage.datanode.server import DataNode
 from gridbatch.storage.dfs import Dfs
 from gridbatch.storage.errors import DamagedSegmentError
+from gridbatch.storage.namenode.recovery import Recovery
 from gridbatch.storage.namenode.server import NameNode
 from gridbatch.storage.segments.scan import read_segment
 from gridbatch.storage.upload import PlainWriter
@@ -75,6 +76,13 @@ class Rig:
             self._address = await namenode.start(self._address)
             self.dfs = Dfs(client, self._address)
             self._running["namenode"] = stack.pop_all()
+
+    async def recover(self, directory, dead_after_seconds=600, **options):
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback((endpoint := _endpoint()).close)
+            recovery = Recovery(endpoint, self.folder / directory, dead_after_seconds, **options)
+            await recovery.run(self._address)
+        await self.start_namenode(directory)
 
     async def stop_namenode(self):
         if stack := self._running.pop("namenode", None):

@@ -24,6 +24,9 @@ class Write:
 
 
 class SimulatedCluster:
+    NODE = SimulatedNode
+    KEEPS_COPIES = False
+
     def __init__(self, default_replicas=3):
         self.now = 0.0
         self.nodes: dict[str, SimulatedNode] = {}
@@ -43,14 +46,16 @@ class SimulatedCluster:
         change = new_run(catalog, f"{next(self._serials):08x}")
         self._store(change)
         catalog.apply(change)
-        self.state = NameState(catalog, self.now, DEAD_AFTER_SECONDS, LEASE_SECONDS)
+        self.state = NameState(
+            catalog, self.now, DEAD_AFTER_SECONDS, LEASE_SECONDS, keeps_copies=self.KEEPS_COPIES
+        )
 
     def change(self, change):
         self._store(change)
         self.state.apply(change, self.now)
 
     def add_node(self, rack=None):
-        node = SimulatedNode(f"node{next(self._serials):03}", rack)
+        node = self.NODE(f"node{next(self._serials):03}", rack)
         self.nodes[node.id] = node
         return node
 
@@ -130,13 +135,11 @@ class SimulatedCluster:
         """The nodes that really have a segment, running or not."""
         return {node.id for node in self.nodes.values() if segment in node.held}
 
-    def _store(self, change):
-        def key(row):
-            return type(row), *(getattr(row, name) for name in row.KEY_FIELDS)
-
+    def _store(self, change, disk=None):
+        disk = disk or self._disk
         for row in change.delete:
-            self._disk.pop(key(row), None)
-        self._disk.update((key(row), row) for row in change.put)
+            disk.pop(row.key, None)
+        disk.update((row.key, row) for row in change.put)
 
 
 def cluster_of(racks, replicas=3):

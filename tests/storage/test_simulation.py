@@ -2,12 +2,14 @@ from collections import Counter
 
 import pytest
 
-from gridbatch.storage.namenode import erasure
+from gridbatch.storage.namenode import erasure, inquest
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.holds import Holds
+from gridbatch.storage.namenode.keepers import Keepers
 from gridbatch.storage.namenode.repair import Repair
 from gridbatch.storage.namenode.table_edit import TableEdit
 from tests.storage.change_simulation import ChangeSimulation
+from tests.storage.recovery_simulation import RecoverySimulation
 from tests.storage.simulation import simulate
 
 
@@ -52,3 +54,25 @@ def test_the_simulation_of_changes_notices_faulty_logic(monkeypatch, owner, meth
     with pytest.raises((AssertionError, KeyError)):
         for seed in range(20):
             simulate(seed, ChangeSimulation)
+
+
+def test_a_name_node_that_loses_its_disk_comes_back_with_every_acknowledged_commit():
+    seen = sum((simulate(seed, RecoverySimulation) for seed in range(20)), Counter())
+    for event in ("recoveries without a worker", "recoveries that waited", "commits cut short"):
+        assert seen[event] > 5, event
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "fault"),
+    [
+        (Keepers, "is_uncopied", lambda *_: False),
+        (Keepers, "note", lambda *_: None),
+        (inquest, "position_of", lambda generation, *_: (generation,)),
+        (inquest, "next_generation", lambda _: 0),
+    ],
+)
+def test_the_simulation_notices_faulty_recovery(monkeypatch, owner, method, fault):
+    monkeypatch.setattr(owner, method, fault)
+    with pytest.raises(AssertionError):
+        for seed in range(30):
+            simulate(seed, RecoverySimulation)

@@ -26,20 +26,20 @@ def check_target(target: Target) -> None:
 
 def commit(catalog: Catalog, request: Commit, clock_us: int, *, settles: bool) -> Change:
     """`settles` says that a compaction leaves nothing for a later one to finish."""
-    _check_commit(request)
+    check_commit(request)
     is_named = any(change.target.name is not None for change in request.changes)
     cluster = catalog.advanced(is_commit=is_named)
     cause = versions.Cause(clock_us, request.commit_id, request.job_id)
     result, saved = Change([cluster]), []
     if any(change.target.mode is SaveMode.ERASE for change in request.changes):
-        _check_segments(catalog, request, request.changes)
-        erased, outcome = erasure.erase(catalog, request, cause)
-        return result + erased + _outcome(catalog, request.id, (outcome,))
+        check_segments(catalog, request, request.changes)
+        erased, version = erasure.erase(catalog, request, cause)
+        return result + erased + outcome(catalog, request.id, (version,))
     for number, change in enumerate(request.changes):
         edit = TableEdit(catalog, change, f"{make_stamp(cluster.run, cluster.sequence)}-{number}")
         num_removed = 0
         if not catalog.has_taken(change.target.name, request.commit_id):
-            _check_segments(catalog, request, [change])
+            check_segments(catalog, request, [change])
             result.put += edit.make(settles)
             if edit.table.is_listed:
                 recorded, num_removed = _recorded(catalog, edit, change.target, cause)
@@ -48,7 +48,7 @@ def commit(catalog: Catalog, request: Commit, clock_us: int, *, settles: bool) -
         for lease in (request.reader_lease, None if edit.table.is_listed else request.lease):
             if lease in catalog.leases:
                 result += catalog.hold(lease, edit.table.id, cluster.sequence)
-    return result + _outcome(catalog, request.id, tuple(saved))
+    return result + outcome(catalog, request.id, tuple(saved))
 
 
 def _recorded(
@@ -70,7 +70,7 @@ def _recorded(
 
 def revert(catalog: Catalog, request_id: str, wanted: Mapping[str, int], clock_us: int) -> Change:
     changes = (versions.revert(catalog, name, number, clock_us) for name, number in wanted.items())
-    return sum(changes, Change([catalog.advanced(is_commit=True)])) + _outcome(catalog, request_id)
+    return sum(changes, Change([catalog.advanced(is_commit=True)])) + outcome(catalog, request_id)
 
 
 def drop(catalog: Catalog, request_id: str, name: str) -> Change:
@@ -79,7 +79,7 @@ def drop(catalog: Catalog, request_id: str, name: str) -> Change:
     return Change(
         put=[catalog.advanced(is_commit=True), dataclasses.replace(table, is_listed=False)],
         delete=[*past, *versions.history(catalog, table)],
-    ) + _outcome(catalog, request_id)
+    ) + outcome(catalog, request_id)
 
 
 def rename(catalog: Catalog, request_id: str, old: str, new: str) -> Change:
@@ -88,10 +88,10 @@ def rename(catalog: Catalog, request_id: str, old: str, new: str) -> Change:
     if new != old and new in catalog.listed:
         raise TableExistsError(f"There is already a table {new!r}. Drop it first.")
     renamed = dataclasses.replace(table, name=new)
-    return Change([catalog.advanced(is_commit=True), renamed]) + _outcome(catalog, request_id)
+    return Change([catalog.advanced(is_commit=True), renamed]) + outcome(catalog, request_id)
 
 
-def _outcome(catalog: Catalog, request_id: str, saved: tuple[Saved, ...] = ()) -> Change:
+def outcome(catalog: Catalog, request_id: str, saved: tuple[Saved, ...] = ()) -> Change:
     excess = max(len(catalog.outcomes) + 1 - MAX_OUTCOMES, 0)
     return Change(
         put=[OutcomeRow(request_id, catalog.cluster.sequence + 1, saved)],
@@ -103,7 +103,7 @@ def segments_in(changes: Iterable[TableChange]) -> list[Segment]:
     return [segment for change in changes for chunk in change.chunks for segment in chunk.segments]
 
 
-def _check_commit(request: Commit) -> None:
+def check_commit(request: Commit) -> None:
     for change in request.changes:
         check_target(change.target)
     targets = (change.target for change in request.changes)
@@ -115,7 +115,7 @@ def _check_commit(request: Commit) -> None:
         raise ProtocolError("A commit names the same segment twice.")
 
 
-def _check_segments(catalog: Catalog, request: Commit, changes: Iterable[TableChange]) -> None:
+def check_segments(catalog: Catalog, request: Commit, changes: Iterable[TableChange]) -> None:
     lease = catalog.leases.get(request.lease)
     if lease is None and request.id == request.lease:  # Even a job that wrote no file.
         raise LeaseExpiredError(f"Job {request.id} ended before its commit. Nothing was changed.")

@@ -214,6 +214,19 @@ class GroupRow(Row):
     nodes: tuple[tuple[str, ...], ...]
 
 
+@dataclass(frozen=True)
+class TableImage:
+    """The latest version of a named table, as a full backup stores it."""
+
+    table: TableRow
+    files: tuple[SegmentRow, ...]
+    commit_ids: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.table.name or ""
+
+
 @dataclass
 class Change:
     """One transaction: written to the disk first, and only then applied in memory."""

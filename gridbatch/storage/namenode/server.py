@@ -19,12 +19,12 @@ from gridbatch.net.messages import Done, Message
 from gridbatch.net.server import Server
 from gridbatch.storage import messages
 from gridbatch.storage.directory import DataDirectory
-from gridbatch.storage.namenode import table_views, versions, views
+from gridbatch.storage.namenode import images, table_views, versions, views
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.catalog_file import CATALOG_FILE_NAME, CatalogFile
 from gridbatch.storage.namenode.copier import Copier
 from gridbatch.storage.namenode.fsck import check_replicas, finish_deleting
-from gridbatch.storage.namenode.rows import Change, ClusterRow
+from gridbatch.storage.namenode.rows import Change, ClusterRow, TableImage
 from gridbatch.storage.namenode.state import NameState, new_run
 from gridbatch.storage.reports import NodeInfo
 from gridbatch.storage.stamps import RUN_DIGITS
@@ -182,6 +182,7 @@ class NameNode:
         self._server.on_call(messages.PinTable, self._pin)
         self._server.on_call(messages.PinDifference, self._pin_difference)
         self._server.on_call(messages.PinHistory, self._pin_history)
+        self._server.on_call(messages.PinImages, self._pin_images)
         self._server.on_call(messages.GetHistory, self._history)
         self._server.on_call(messages.Purge, self._purge)
         self._server.on_call(messages.PlanCompaction, self._plan_compaction)
@@ -268,6 +269,13 @@ class NameNode:
             await self._write(state.leases.hold(request.lease, holds), may_defer=True)
             return table_views.every_file(state, table, holds)
 
+    async def _pin_images(self, request: messages.PinImages) -> tuple[TableImage, ...]:
+        async with self._reading_history() as state:
+            tables = [table for _, table in sorted(state.catalog.listed.items())]
+            holds = [(table.id, table.mark) for table in tables]
+            await self._write(state.leases.hold(request.lease, holds), may_defer=True)
+            return tuple(images.image_of(state.catalog, table) for table in tables)
+
     async def _history(self, request: messages.GetHistory) -> tuple[Version, ...]:
         async with self._reading_history() as state:
             return views.history(state, request.name)
@@ -326,7 +334,7 @@ class NameNode:
     async def _commit(self, request: messages.ApplyCommit) -> tuple[TableVersion, ...] | None:
         await self._has_reports.wait()
         async with self._changing:
-            change = self._state.commit(request.commit, _clock_us())
+            change = self._state.commit(request.commit, _clock_us(), request.images)
             try:
                 await self._publish(change)
             finally:

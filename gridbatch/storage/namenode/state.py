@@ -6,11 +6,12 @@ then hands it to `apply` before it asks for another.
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 
 from gridbatch.model.errors import DataLossError, StorageError
 from gridbatch.model.tables import Commit, SaveMode, Segment
 from gridbatch.storage import messages
-from gridbatch.storage.namenode import commits, inquest, rows, versions
+from gridbatch.storage.namenode import commits, images, inquest, rows, versions
 from gridbatch.storage.namenode.allotting import Allotter
 from gridbatch.storage.namenode.catalog import Catalog, by_chunk, dead_counts
 from gridbatch.storage.namenode.compaction import QUIET_SECONDS, Effort, Segments, runs_to_merge
@@ -112,7 +113,7 @@ class NameState:
             if isinstance(row, SegmentRow):
                 self._allotter.finish(row.id)
                 self.repair.track(row)
-            elif isinstance(row, rows.VersionRow) and row.operation == "revert":
+            elif isinstance(row, rows.VersionRow) and row.operation in ("revert", "restore"):
                 self._appended_at.setdefault(row.table, now)
             elif isinstance(row, rows.PastRunRow):
                 self._later_runs.discard(row.id)
@@ -193,13 +194,17 @@ class NameState:
         self.review(now)
         return self._allotter.allot(request, now)
 
-    def commit(self, request: Commit, clock_us: int) -> Change:
+    def commit(
+        self, request: Commit, clock_us: int, restored: Sequence[rows.TableImage] = ()
+    ) -> Change:
         if request.id in self.catalog.outcomes:
             return Change()
         self.check_writable()
-        change = commits.commit(
-            self.catalog, request, clock_us, settles=request.lease in self._settling_leases
-        )
+        if restored:
+            change = images.restore(self.catalog, request, restored, clock_us)
+        else:
+            settles = request.lease in self._settling_leases
+            change = commits.commit(self.catalog, request, clock_us, settles=settles)
         added = {row.id for row in change.put if isinstance(row, SegmentRow)}
         for table in request.changes:
             for number, chunk in enumerate(table.chunks):

@@ -38,6 +38,11 @@ def digests_between(digests: bytes | bytearray, start: int, end: int) -> bytes:
     return bytes(digests[first * DIGEST_BYTES : last * DIGEST_BYTES])
 
 
+def checksum_bytes(num_bytes: int) -> int:
+    """The size of the checksum file of a segment of this size."""
+    return _HEADER.size + (-(-num_bytes // BLOCK_BYTES) + 1) * DIGEST_BYTES
+
+
 def encode_checksums(num_bytes: int, digests: bytes | bytearray) -> bytes:
     body = _HEADER.pack(_MAGIC, SEGMENT_FORMAT_VERSION, num_bytes) + digests
     return body + xxhash.xxh3_64_digest(body)

@@ -57,6 +57,9 @@ def test_the_guide_works_from_top_to_bottom(tmp_path):
         )
         assert machines.shell(FIND_REPEATS).stdout == REPEATS
 
+        machines.follow("Recover the head")
+        assert machines.shell(FIND_REPEATS).stdout == REPEATS
+
         machines.follow("Back up")
         machines.shell("gridbatch load scans.csv --table later")
         assert "PROBLEM" in machines.follow("Restore")

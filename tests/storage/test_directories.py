@@ -70,9 +70,9 @@ def test_a_directory_of_a_newer_format_is_left_alone(tmp_path):
 def test_a_catalog_of_a_newer_format_is_left_alone(tmp_path):
     path = tmp_path / CATALOG_FILE_NAME
     with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     before = contents(tmp_path.iterdir())
-    with pytest.raises(VersionError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(VersionError, match=r"format version 3.*Upgrade"):
         CatalogFile(path)
     assert contents(tmp_path.iterdir()) == before
 

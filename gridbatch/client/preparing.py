@@ -203,7 +203,8 @@ def _types_of_appended_files(
     for source, table in appends:
         if table and not has_unknown_schema(table, schema := load_schema(table.schema)):
             for files, changed in files_passed_through(source):
-                types.setdefault(files, pa.schema([f for f in schema if f.name not in changed]))
+                typed = [f for f in schema if f.name not in changed and f.type != pa.null()]
+                types.setdefault(files, pa.schema(typed))
     return types
 
 

@@ -106,6 +106,14 @@ def test_an_empty_first_night_fixes_no_fields(grid):
     assert values(grid.table("t")) == [(2, 2, "Rome"), (1, 5, "Bergen")]
 
 
+def test_a_new_field_that_is_empty_at_first_gets_its_type_later(grid, tmp_path):
+    of(grid, id=[1, 2]).save("t")
+    for text in ("id,tier\n1,\n", "id,tier\n2,5\n"):
+        (tmp_path / "night.csv").write_text(text)
+        grid.read(tmp_path / "night.csv").save("t", mode=Upsert("id"), new_fields=True)
+    assert values(grid.table("t")) == [(1, None), (2, 5)]
+
+
 def test_new_fields_are_added_by_an_append_and_by_a_replace(grid):
     of(grid, day=[1, 2]).save("t")
     of(grid, day=[3], a=["x"]).save("t", mode="append", new_fields=True)

@@ -158,3 +158,6 @@ def test_changes_across_a_replace_match_fields_by_name(grid):
     assert bag(rows(grid.changes("t", 1))) == bag(
         [{"c": None, "a": 2, "_change": "removed"}, {"c": True, "a": 2, "_change": "added"}]
     )
+    of(grid, a=["1"]).save("t", mode="replace")
+    with pytest.raises(SchemaError, match="before a replace or a revert has it as int64"):
+        grid.changes("t", 2).collect()

@@ -147,7 +147,10 @@ def _extended(
     if not new_fields:
         action = {"append": "append to", "upsert": "upsert into"}.get(operation, "save into")
         check_appendable(tuple(offered.names), table.schema, table.description, action)
-    return pa.schema(types | {f.name: f.type for f in offered if f.name not in types})
+        return table.schema
+    # A field that has had only nulls has no type yet, so it is as good as new.
+    new = {f.name: f.type for f in offered if types.get(f.name, pa.null()) == pa.null()}
+    return pa.schema(types | new)
 
 
 def _rule(

@@ -12,6 +12,7 @@ from gridbatch.columns.encodings import decoded
 from gridbatch.columns.ranges import ValueRange
 from gridbatch.columns.types.casting import cast_exactly
 from gridbatch.columns.types.families import key_kind
+from gridbatch.model.errors import SchemaError
 from gridbatch.model.tables import PLACE, Origin
 from gridbatch.model.task import SegmentFile
 from gridbatch.storage.segments.reader import Columns, SegmentReader, Types, open_segment
@@ -75,7 +76,13 @@ class FittedReader:
             return pa.nulls(length, kind)
         if source.type == kind:
             return stored[source.name]
-        return cast_exactly(decoded(stored[source.name], source.type), kind, name)
+        try:
+            return cast_exactly(decoded(stored[source.name], source.type), kind, name)
+        except SchemaError as error:
+            raise SchemaError(
+                f"{error} A kept version from before a replace or a revert has it as {source.type}."
+                " Leave such versions out, or let them go by altering the table with keep='0s'."
+            ) from None
 
 
 @contextlib.contextmanager

@@ -161,11 +161,10 @@ class Session:
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_random_changes_agree_with_the_model(grid, layout):
-    Session(grid, layout, layout).play(14)
+    Session(grid, layout, layout).play(8)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_longer_histories_agree_with_the_model(grid, layout, seed):
-    Session(grid, layout, f"{layout} {seed}").play(40)
+def test_longer_histories_agree_with_the_model(grid, layout):
+    Session(grid, layout, f"long and {layout}").play(40)

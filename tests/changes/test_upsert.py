@@ -108,9 +108,9 @@ def test_an_empty_first_night_fixes_no_fields(grid):
 
 def test_a_new_field_that_is_empty_at_first_gets_its_type_later(grid, tmp_path):
     of(grid, id=[1, 2]).save("t")
-    for text in ("id,tier\n1,\n", "id,tier\n2,5\n"):
-        (tmp_path / "night.csv").write_text(text)
-        grid.read(tmp_path / "night.csv").save("t", mode=Upsert("id"), new_fields=True)
+    (tmp_path / "night.csv").write_text("id,tier\n2,5\n")
+    for night in (of(grid, id=[1], tier=[None]), grid.read(tmp_path / "night.csv")):
+        night.save("t", mode=Upsert("id"), new_fields=True)
     assert values(grid.table("t")) == [(1, None), (2, 5)]
 
 

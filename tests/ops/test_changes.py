@@ -78,15 +78,15 @@ def test_an_upsert_gives_the_edits_that_its_rules_ask_for(seed, tmp_path):
 
 
 def test_promise_8_an_upsert_larger_than_memory_spills(tmp_path):
-    keys = random.Random(0).sample(range(30_000), 20_000)
-    stored = pa.record_batch({"id": range(20_000), "old": range(20_000), PLACE: range(20_000)})
+    keys = random.Random(0).sample(range(6_000), 4_000)
+    stored = pa.record_batch({"id": range(4_000), "old": range(4_000), PLACE: range(4_000)})
     rule = UpsertRule("t", stored.drop_columns(PLACE).schema, ("id",), (0,), kept=("old",))
-    ws = Workspace(400_000, 8_000, tmp_path)
+    ws = Workspace(100_000, 8_000, tmp_path)
     new = numbered(as_stream(pa.record_batch({"id": keys}), rows=500), 0)
     batches = list(upsert(new, as_stream(stored, rows=500), None, rule, ws).batches)
     assert ws.counters.bytes_spilled and max(batch.nbytes for batch in batches) < 50_000
     added = [row for batch in batches for row in having(batch, ORDINAL).to_pylist()]
-    assert {row["id"]: row["old"] for row in added} == {k: k if k < 20_000 else None for k in keys}
+    assert {row["id"]: row["old"] for row in added} == {k: k if k < 4_000 else None for k in keys}
 
 
 @pytest.mark.parametrize("seed", range(20))

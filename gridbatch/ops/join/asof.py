@@ -18,7 +18,7 @@ from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.columns.types.casting import cast_exactly
 from gridbatch.columns.types.widening import widen
-from gridbatch.ops.join.row_ranges import MISSING, Side, row_pairs
+from gridbatch.ops.join.row_ranges import MISSING, Side
 from gridbatch.ops.join.streams import OutputField, join_schema
 from gridbatch.ops.window.offsets import Offset, check_offset, measurable, moved
 from gridbatch.ops.window.pieces import small_batches
@@ -60,15 +60,20 @@ def join_asof(
     shown = [[old for at, old, _ in fields if at == side] for side in (0, 1)]
 
     def batches() -> Iterator[pa.RecordBatch]:
+        held: tuple[Keyed, Side] | None = None
         for lefts, rights in matcher.meetings(left, right, ws):
             partners = matcher.partners(lefts, rights)
-            rows = np.arange(len(partners))
+            records = lefts.batch.select(shown[0])
             if how == "inner":
                 rows = np.flatnonzero(partners != MISSING)
-                partners = partners.take(rows)
-            sides = Side(lefts.batch.select(shown[0])), Side(rights.batch.select(shown[1]))
-            for pair in row_pairs(*sides, rows, partners, None, ws.batch_bytes):
-                taken = [gather(side.batch, own) for side, own in zip(sides, pair, strict=True)]
+                records, partners = gather(records, rows), partners.take(rows)
+            if held is None or held[0] is not rights:
+                held = rights, Side(rights.batch.select(shown[1]))
+            # One wide record may be the partner of many.
+            step = max(1, ws.batch_bytes // max(1, held[1].widest_bytes))
+            for start in range(0, len(partners), step):
+                piece = slice(start, start + step)
+                taken = records[piece], gather(held[1].batch, partners[piece])
                 columns = [taken[side].column(old) for side, old, _ in fields]
                 yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
@@ -141,18 +146,15 @@ class _Matcher:
                 keys[1].take(theirs[:-1]), keys[0].take(own[:-1]), needles_sorted=True
             )
         # Keys that the right lacks may share an even number, since they all fall in one place.
-        labels = (2 * runs + found).repeat(np.diff(own))
-        known_labels = (2 * np.arange(len(theirs) - 1) + 1).repeat(np.diff(theirs))
-        sought, known = (
-            SortKeys(
-                [as_arrow(numbers), *side.columns[width:]],
-                [False, *side.descending[width:]],
-                len(numbers),
-            )
-            for numbers, side in ((labels, left), (known_labels, right))
+        sizes, met = np.diff(own), np.arange(runs[0], runs[-1] + found[-1])
+        first, stop = int(theirs[runs[0]]), int(theirs[runs[-1] + found[-1]])
+        sought = _labelled((2 * runs + found).repeat(sizes), left, width)
+        known = _labelled(
+            (2 * met + 1).repeat(np.diff(theirs)[met]), right.slice(first, stop), width
         )
         places = places_among(known, sought, np.full(left.num_rows, self._passes_equals))
-        return places, theirs[runs].repeat(np.diff(own)), theirs[runs + found].repeat(np.diff(own))
+        places += first
+        return places, theirs[runs].repeat(sizes), theirs[runs + found].repeat(sizes)
 
     def _are_near(self, lefts: Keyed, rights: Keyed, rows: Numbers, is_back: bool) -> Flags:
         """Whether neither has a null, and they are within the tolerance."""
@@ -170,6 +172,12 @@ class _Matcher:
     def _measured(self, keyed: Keyed, side: int) -> pa.Array:
         name = self._nearness.at[side]
         return cast_exactly(keyed.batch.column(name), self._measured_type, name)
+
+
+def _labelled(labels: Numbers, keys: SortKeys, width: int) -> SortKeys:
+    """With the labels in the place of the first `width` columns."""
+    columns = [as_arrow(labels), *keys.columns[width:]]
+    return SortKeys(columns, [False] * len(columns), len(labels))
 
 
 def _is_nearer_to_later(earlier: pa.Array, own: pa.Array, later: pa.Array) -> Flags:

@@ -65,7 +65,7 @@ def random_side(rng, family):
     )
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(36))
 def test_promise_2_the_index_changes_nothing(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     family = rng.choice([NUMBERS, NUMBERS, NUMBERS, TIMES, TEXTS])

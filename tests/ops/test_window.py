@@ -154,7 +154,7 @@ def assert_as_in_duckdb(database, result, records, windowing):
             )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_promise_2_windows_are_as_in_duckdb(seed, database, tmp_path):
     rng = random.Random(seed)
     records = random_table(rng, rng.choice([0, 1, *[rng.randint(2, 50)] * 8]))

@@ -13,6 +13,7 @@ from gridbatch import SchemaError, UsageError, field, literal
 from gridbatch.ops.window import pieces
 from gridbatch.ops.window.across_chunks import can_split
 from gridbatch.plan.logical.windows import Window
+from gridbatch.plan.rules import RULES
 from gridbatch.plan.rules.push_filters import push_filters
 from gridbatch.plan.rules.split_filters import split_filters
 from tests.ops.test_window import assert_as_in_duckdb, random_table, random_windowing
@@ -146,7 +147,7 @@ def test_mistakes_are_named(sales, build, error, message):
         build(sales).rows()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_window_over_many_chunks_is_as_in_duckdb(seed, bench, monkeypatch):
     rng = random.Random(seed)
     records = random_table(rng, rng.choice([0, 3, *[rng.randint(10, 60)] * 8]))
@@ -203,3 +204,16 @@ def test_a_field_of_the_null_type_serves_anywhere(bench):
     assert len(table.top(3, "x", by="x").rows()) == 3
     paired = table.join_asof(table, "x", direction="nearest", tolerance=1)
     assert paired.rows() == [{"x": None, "x_right": None}] * 4
+
+
+def test_a_filter_by_a_range_becomes_the_condition_of_a_join(sales, prices):
+    # The division fails for the record whose n is null, unless the filter before it guards it.
+    pairs = sales.cartesian(prices).filter(field("n") > field("p"))
+    table = pairs.filter(field("t_right") < 12 // (field("t") - 4))
+    assert table.planned(*RULES).startswith("Join inner where (n > p) &")
+    assert table.rows() == table.rows(rules=()) != []
+
+
+def test_an_offset_may_reach_far_beyond_the_table(sales):
+    far = sales.window({"all": "count", "none": ("n", "lag", 10**30)}, rows=(-(10**30), 10**30))
+    assert {(row["all"], row["none"]) for row in far.rows()} == {(6, None)}

@@ -21,6 +21,7 @@ from gridbatch.plan.rules.order_joins import order_joins
 from gridbatch.plan.rules.prune_fields import prune_fields
 from gridbatch.plan.rules.push_filters import push_filters
 from gridbatch.plan.rules.push_limits import push_limits
+from gridbatch.plan.rules.ranges_into_joins import ranges_into_joins
 from gridbatch.plan.rules.reduce_aggregates import reduce_aggregates
 from gridbatch.plan.rules.separate_scans import separate_scans
 from gridbatch.plan.rules.simplify_outer_joins import simplify_outer_joins
@@ -49,6 +50,7 @@ RULES: tuple[Rule, ...] = (
     carry_join_keys,
     push_filters,
     reduce_aggregates,
+    ranges_into_joins,
     prune_fields,
     merge_projections,
     count_from_catalog,

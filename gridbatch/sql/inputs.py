@@ -58,6 +58,8 @@ def input_of(
 ) -> tuple[Hashable, Lazy]:
     """Also return what is equal for two mentions of one input."""
     only(table, "this", "alias", "joins")
+    if isinstance(table.parent, exp.Into):
+        raise unsupported(table.parent, "INTO")
     if is_path(table):
         return (table.name, None, "{}"), Files(_source(table, table.name), {})
     if function := _function(table):

@@ -1,6 +1,7 @@
 """From text to sqlglot's trees, in DuckDB's dialect."""
 
 import functools
+import itertools
 from typing import Any, NoReturn
 
 from sqlglot import exp
@@ -16,6 +17,7 @@ MAX_DEPTH = 30
 """Of brackets and CASE. The parser recurses some twenty times for each."""
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END)
+_BEFORE_AN_ITEM = (TokenType.COMMA, TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.SELECT)
 _WITH_KEYWORDS = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
 _DIALECT = DuckDB()
 
@@ -24,6 +26,7 @@ class _Parser(DuckDBParser):
     """Leaves each call as it was written, since sqlglot's own forms drop and add arguments."""
 
     FUNCTIONS = {}  # noqa: RUF012
+    EXTRACT_FUNCTIONS = {}  # noqa: RUF012
     FUNCTION_PARSERS = {name: DuckDBParser.FUNCTION_PARSERS[name] for name in _WITH_KEYWORDS}  # noqa: RUF012
     PLACEHOLDER_PARSERS = {  # noqa: RUF012
         TokenType.PLACEHOLDER: lambda self: self.expression(exp.Placeholder(), self._prev),
@@ -40,6 +43,19 @@ class _Parser(DuckDBParser):
         if predicate and isinstance(call, exp.Anonymous) and len(call.expressions) == 1:
             return self.expression(predicate(this=call.expressions[0]))
         return call
+
+    def _parse_type(self, *arguments: Any, **options: Any) -> exp.Expr | None:
+        """In `DATE '2024-01-02'::text`, the text is a date first. sqlglot makes it one last."""
+        is_typed = self._curr.token_type in self.TYPE_TOKENS
+        is_typed_text = is_typed and self._next.token_type is TokenType.STRING
+        node = super()._parse_type(*arguments, **options)
+        if not (is_typed_text and isinstance(node, exp.Cast)) or node.this.is_string:
+            return node
+        whole = text = node.this
+        while not text.is_string:
+            text = text.this
+        text.replace(exp.Cast(this=text.copy(), to=node.to))
+        return whole
 
     def _parse_join(self, *arguments: Any, **options: Any) -> exp.Join | None:
         first = self._curr
@@ -119,8 +135,14 @@ def _tokens(text: str) -> list[Token]:
             f"SQL: the text has {size:,} bytes, and the limit is {MAX_TEXT_BYTES:,}. Pass many"
             " values as a parameter or a table."
         )
-    tokens, depth = _tokenize(text), 0
-    for token in tokens:
+    tokens = _tokenize(text)
+    depth = sum(token.token_type in _OPENING for token in tokens[:1])
+    for before, token in itertools.pairwise(tokens):
+        if token.token_type is TokenType.COMMA and before.token_type in _BEFORE_AN_ITEM:
+            raise UsageError(
+                f"SQL, line {token.line}, column {token.col}: bad syntax at ','. Something is"
+                " missing before it."
+            )
         depth += (token.token_type in _OPENING) - (token.token_type in _CLOSING)
         if depth > MAX_DEPTH:
             raise too_deep()
@@ -141,6 +163,8 @@ def _refuse_syntax(error: ParseError, text: str) -> NoReturn:
         raise UsageError(f"SQL: bad syntax: {error}.") from None
     fault = error.errors[0]
     found, reason = fault["highlight"], fault["description"]
+    if reason.startswith("Maximum recursion"):
+        raise too_deep() from None
     if reason.startswith("Required keyword"):
         reason = "Something is missing"
     column = max(1, fault["col"] - len(found) + 1)

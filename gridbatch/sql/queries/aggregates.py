@@ -1,5 +1,6 @@
 """SQL's aggregate functions, in terms of the engine's. Groups and windows both use them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -139,9 +140,30 @@ def _quantile(aggregate: Aggregator, value: Bound, fraction: Bound) -> Bound:
 
 
 def _population_variance(aggregate: Aggregator, value: Bound) -> Bound:
-    count = aggregate("count", value)
-    scaled = call("/", call("*", aggregate("variance", value), call("-", count, 1)), count)
+    return _of_population(aggregate("variance", value), aggregate("count", value))
+
+
+def _of_population(of_sample: Bound, count: Bound) -> Bound:
+    scaled = call("/", call("*", of_sample, call("-", count, 1)), count)
     return choose([(call(">", count, 1), scaled), (call("==", count, 1), literal(0.0))])
+
+
+def _covariance(aggregate: Aggregator, x: Bound, y: Bound) -> Bound:
+    both = [aggregate("variance", call(sign, as_float(x), as_float(y))) for sign in "+-"]
+    return call("/", call("-", *both), 4)
+
+
+def _population_covariance(aggregate: Aggregator, x: Bound, y: Bound) -> Bound:
+    count = aggregate("count", call("+", as_float(x), as_float(y)))
+    return _of_population(_covariance(aggregate, x, y), count)
+
+
+def _correlation(aggregate: Aggregator, x: Bound, y: Bound) -> Bound:
+    paired = (call("when", call("is_not_null", b), as_float(a)) for a, b in ((x, y), (y, x)))
+    spread = call("*", *(aggregate("stddev", value) for value in paired))
+    ratio = call("/", _covariance(aggregate, x, y), spread)
+    has_pairs = call(">", aggregate("count", call("+", as_float(x), as_float(y))), 0)
+    return choose([(call(">", spread, 0), ratio), (has_pairs, literal(math.nan))])
 
 
 def _string_agg(aggregate: Aggregator, value: Bound, separator: Bound = _COMMA) -> Bound:
@@ -165,6 +187,9 @@ _BY_NAMES: dict[str, Callable[..., Bound]] = {
     "variance var_samp": _same("variance"),
     "var_pop": _population_variance,
     "stddev_pop": lambda aggregate, value: call("sqrt", _population_variance(aggregate, value)),
+    "covar_samp": _covariance,
+    "covar_pop": _population_covariance,
+    "corr": _correlation,
     "bool_and": lambda aggregate, test: aggregate("all", condition(test)),
     "bool_or": lambda aggregate, test: aggregate("any", condition(test)),
     "first arbitrary": _end("first"),

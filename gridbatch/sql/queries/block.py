@@ -114,14 +114,13 @@ class Block:
         columns = [each for scope in self.scope.chain() for each in scope.columns]
         if rest and self._is_table(first):
             columns, first = named(first, columns, lambda each: each.table), rest[0]
-        elif rest and (tables := {each.table for each in columns if each.table}):
+        elif rest:
+            tables = {each.table for each in columns if each.table}
             error = mismatch(
                 node, f"there is no table {first.name!r} here.{did_you_mean(first.name, tables)}"
             )
             error.missing_field = rest[0].name  # A table of unknown fields has no column yet.
             raise error
-        elif rest:
-            first = rest[0]
         raise unknown_field(first.name, dict.fromkeys(each.name for each in columns), place(node))
 
     def _is_table(self, name: exp.Expr) -> bool:

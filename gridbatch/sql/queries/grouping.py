@@ -130,6 +130,8 @@ def _aggregate(wanted: _Asked, rows: Rows, keys: KeySet, totals: Totals) -> Boun
 def _group_by_each(
     rows: Rows, sets: Sequence[KeySet], fields: Mapping[Bound, Bound], wanted: Sequence[_Asked]
 ) -> list[Bound]:
+    if any(key.constant is not None for key in fields):
+        raise UsageError("a constant in grouping sets is not supported.")
     names = [rows.context.fresh(each.call.name) for each in wanted]
     tables = []
     for keys in sets:

@@ -39,7 +39,6 @@ def joined(
         if whole is None:
             whole = part
         else:
-            _check_names(table, whole, part)
             whole.rows.join(part.rows, "inner")
             whole.columns += part.columns
     assert whole is not None
@@ -79,7 +78,6 @@ def _join(left: Result, join: exp.Join, scope: Scope, translate: Translate) -> R
     right = _source(
         join.this, scope.inside(left.rows, left.columns) if is_lateral else scope, translate
     )
-    _check_names(join.this, left, right)
     on, using = join.args.get("on"), join.args.get("using") or []
     if join.method == "NATURAL":
         using = _shared_names(join, left, right)
@@ -128,12 +126,6 @@ def join_results(
     return Result(
         rows, left.columns if how in ("semi", "anti") else _merged(left, right, pairs, how)
     )
-
-
-def _check_names(node: exp.Expr, left: Result, right: Result) -> None:
-    for name in {c.table for c in left.columns} & {c.table for c in right.columns if c.table}:
-        if not node.find(exp.Anonymous):
-            raise misuse(node, f"two tables are named {name!r}. Give one another name, with AS.")
 
 
 def _shared_names(join: exp.Join, left: Result, right: Result) -> list[exp.Identifier]:

@@ -51,9 +51,9 @@ def position_in(node: exp.Expr, count: int) -> int | None:
     node = node.unnest() if isinstance(node, exp.Paren) else node
     if isinstance(node, exp.Placeholder):
         raise unsupported(node, "A parameter in place of a column")
-    if not isinstance(node, exp.Literal):
+    if not (node.is_string or node.is_number):
         return None
-    if node.is_string or not node.name.isdecimal():
+    if node.is_string or isinstance(node, exp.Neg) or not node.name.isdecimal():
         raise misuse(node, "a constant cannot stand here. Names take double quotes, not single.")
     if not 1 <= int(node.name) <= count:
         raise mismatch(node, f"there is no column {node.name}; they count from 1 to {count}.")

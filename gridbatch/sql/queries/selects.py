@@ -170,6 +170,8 @@ def _group(
         sets = [tuple(v for each in plain if (v := each.value(block)).constant is None)]
     elif clause:
         only(clause, "expressions")
+        if not clause.expressions:
+            raise misuse(clause, "GROUP BY needs something to group by.")
         sets = key_sets(clause.expressions, key)
     with at(clause or query):
         group(block, sets, aggregates)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from gridbatch.columns.types.families import is_text
 from gridbatch.expr.bound import Bound, column
 from gridbatch.plan.logical.ordering import Union
 from gridbatch.plan.logical.records import projected
@@ -14,6 +15,7 @@ from gridbatch.sql.queries.scope import Column, Result, Scope
 from gridbatch.sql.queries.tables import without_clashes
 from gridbatch.sql.queries.totals import Totals
 from gridbatch.sql.scalars.calling import alike, call, common_type, converted, literal
+from gridbatch.sql.scalars.casts import as_text
 
 MODIFIERS = ("with_", "order", "limit", "offset")
 
@@ -71,7 +73,9 @@ def _by_name(*sides: Result) -> list[Result]:
 def _in_common_types(parts: Sequence[Result]) -> list[list[Bound]]:
     """For each column, every part's value."""
     columns = []
-    for values in map(alike, zip(*(part.values for part in parts), strict=True)):
+    for given in zip(*(part.values for part in parts), strict=True):
+        has_text = any(is_text(value.type) for value in given)
+        values = list(map(as_text, given)) if has_text else alike(given)
         # As fields, since a constant would take the others' type if it happened to fit.
         kind = common_type([column("", kind) for kind in dict.fromkeys(v.type for v in values)])
         columns.append([converted(value, kind) for value in values])

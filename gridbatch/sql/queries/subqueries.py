@@ -61,6 +61,8 @@ def _quantified(node: exp.Expr) -> tuple[str, exp.Expr, bool] | None:
     if isinstance(node, exp.In) and node.args.get("query"):
         only(node, "this", "query")
         return "==", node.args["query"], False
+    if isinstance(node, exp.In) and [type(each) for each in node.expressions] == [exp.Values]:
+        return "==", node.expressions[0], False
     if type(node) in COMPARISONS and isinstance(node.expression, exp.Any | exp.All):
         symbol, query = COMPARISONS[type(node)], node.expression.this
         if not isinstance(query, exp.Query):

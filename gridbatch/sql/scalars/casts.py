@@ -4,11 +4,13 @@ import pyarrow as pa
 from pyarrow import types
 from sqlglot import exp
 
+from gridbatch.columns.keys.kinds import tick_nanoseconds
 from gridbatch.columns.types.families import is_number, is_text
 from gridbatch.columns.types.schemas import parse_type
 from gridbatch.expr.bound import Bound
+from gridbatch.model.errors import SchemaError
 from gridbatch.sql.faults import at, only, unsupported
-from gridbatch.sql.scalars.calling import arrow, call, converted
+from gridbatch.sql.scalars.calling import arrow, call, converted, literal
 
 _TYPES = {
     **{name: pa.string() for name in ("TEXT", "VARCHAR", "CHAR", "NCHAR", "NVARCHAR", "BPCHAR")},
@@ -34,6 +36,7 @@ _TYPES = {
     "TIMESTAMPTZ": pa.timestamp("us", "UTC"),
 }
 _ANY_NUMERAL = pa.decimal256(76, 38)
+_UNITS = {"s": "second", "ms": "millisecond", "us": "microsecond"}
 _TRUTHS = {"true": ("t", "true", "y", "yes", "1"), "false": ("f", "false", "n", "no", "0")}
 
 
@@ -69,11 +72,12 @@ def cast(value: Bound, target: pa.DataType, function: str = "cast") -> Bound:
         value = _rounded(value, target, function)
     elif types.is_timestamp(target) and (types.is_date(source) or types.is_timestamp(source)):
         value = call("dt.in_zone", value, target.tz) if target.tz else call("wall_clock", value)
-        unit = {"s": "second", "ms": "millisecond", "us": "microsecond"}.get(target.unit)
-        if unit and types.is_timestamp(source) and source.unit != target.unit:
-            value = call("dt.truncate", value, unit)
+        if ticks := tick_nanoseconds(target) // tick_nanoseconds(value.type) // 2:
+            half = converted(literal(ticks), pa.duration(value.type.unit))
+            value = call("dt.truncate", call("+", value, half), _UNITS[target.unit])
     elif source != pa.null() and types.is_temporal(source) != types.is_temporal(target):
-        value = call("cast", value, detail=pa.list_(pa.null()))  # Arrow would give its ticks.
+        # Arrow would take a time for its number of ticks.
+        raise SchemaError(f"{value} is {source}, which cannot be cast to {target}.")
     return value if value.type == target else call(function, value, detail=target)
 
 
@@ -89,19 +93,22 @@ def _rounded(number: Bound, target: pa.DataType, function: str) -> Bound:
 
 
 def _numeral(text: Bound, function: str) -> Bound:
-    cut = call(
-        "str.replace_regex",
-        text,
-        r"^([^eE]*\.\d{30})\d+\s*$|^.*[eE]-(?:2[2-9]|[3-9]\d|\d{3})$",
-        r"0\1",
-    )
-    return call(
-        function, call("str.replace_regex", cut, r"^0(\s*[-+ ])", r"\1"), detail=_ANY_NUMERAL
-    )
+    """As a wide decimal, without the places that are too far down to matter."""
+    short = call("str.replace_regex", text, r"(\.\d{38})\d+(\s*)$", r"\1\2")
+    short = call("str.replace_regex", short, r"^\s*[-+]?\d\.?\d*[eE]-(2[2-9]|[3-9]\d|\d{3})$", "0")
+    return call(function, short, detail=_ANY_NUMERAL)
 
 
 def _from_text(text: Bound, target: pa.DataType, function: str) -> Bound:
     """The engine's cast is tried first, and only what it refuses takes the slower way."""
+    if is_text(target):
+        return text
+    if types.is_time(target):
+        moment = call("join_text", "1970-01-01 ", call("str.strip", text))
+        return call(function, call(function, moment, detail=pa.timestamp("us")), detail=target)
+    plain = call("try_cast", text, detail=target)
+    if plain.constant is not None and plain.constant.is_valid:
+        return plain
     if types.is_integer(target) or types.is_decimal(target):
         other = _rounded(_numeral(text, function), target, function)
     elif types.is_boolean(target):
@@ -109,15 +116,20 @@ def _from_text(text: Bound, target: pa.DataType, function: str) -> Bound:
         for truth, spellings in _TRUTHS.items():
             other = call("str.replace_regex", other, f"^({'|'.join(spellings)})$", truth)
     elif types.is_date(target):
-        other = call("str.replace_regex", text, r"^(\s*[\d-]{10})[ T]\d\d:\d\d.*$", r"\1")
+        other = call("str.replace_regex", _padded(text), r"^(\s*[\d-]{10})[ T]\d\d:\d\d.*$", r"\1")
+    elif types.is_timestamp(target) and target.tz:
+        other = cast(_from_text(text, pa.timestamp(target.unit), function), target)
     elif types.is_timestamp(target):
-        in_other_way = pa.timestamp(target.unit, None if target.tz else "UTC")
-        other = cast(call(function, text, detail=in_other_way), target)
+        other = call("str.replace_regex", _padded(text), r"(:[\d.]+)(Z|[+-][\d:]+)\s*$", r"\1")
     else:
-        return text if is_text(target) else call(function, text, detail=target)
-    return call(
-        "coalesce", call("try_cast", text, detail=target), call(function, other, detail=target)
-    )
+        return call(function, text, detail=target)
+    return call("coalesce", plain, call(function, other, detail=target))
+
+
+def _padded(date_text: Bound) -> Bound:
+    """2024-1-2 as 2024-01-02."""
+    month = call("str.replace_regex", date_text, r"^\s*(\d{4})-(\d)-", r"\1-0\2-")
+    return call("str.replace_regex", month, r"^\s*(\d{4}-\d\d)-(\d)($|[ T])", r"\1-0\2\3")
 
 
 def as_text(value: Bound) -> Bound:

@@ -102,6 +102,8 @@ def interval_of(node: exp.Expr, value_of: Callable[[exp.Expr], Bound]) -> Interv
                 raise unsupported(node)
             name = unit.name if unit else ""
             if isinstance(node.this, exp.Literal):
+                if "." in node.this.name and name and unit_named(name) != "second":
+                    raise unsupported(node, "A fraction of this unit")
                 return _parsed(node, f"{node.this.name} {name}")
             if unit_named(name) not in _UNITS:
                 raise unsupported(node)

@@ -43,6 +43,7 @@ _AS_FUNCTIONS: dict[type[exp.Expr], tuple[str, ...]] = {
     exp.StrPosition: ("strpos", "this", "substr"),
     exp.StartsWith: ("starts_with", "this", "expression"),
     exp.RegexpFullMatch: ("regexp_full_match", "this", "expression"),
+    exp.RegexpLike: ("regexp_matches", "this", "expression"),
     exp.If: ("if", "this", "true", "false"),
 }
 """A function's name, and then where the node has its arguments."""
@@ -194,6 +195,8 @@ def _combined(symbol: str, left: Bound, right: exp.Expr, value: Values) -> Bound
 
 
 def _comparison(symbol: str, node: exp.Expr, value: Values) -> Bound:
+    if type(node.this) in COMPARISONS or type(node.expression) in COMPARISONS:
+        raise misuse(node, "comparisons do not chain. Join them with AND, or use BETWEEN.")
     left, right = row_of(node.this, value), row_of(node.expression, value)
     if len(left) == len(right) == 1:
         return compare(symbol, left[0], right[0])

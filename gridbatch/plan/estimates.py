@@ -158,7 +158,11 @@ def _of_join(node: Join, left: Estimate, right: Estimate) -> Estimate:
     if node.where is not None:
         records *= _SHARE_OF_OTHERS
     if how == "semi":
-        records = min(records, left.records)
+        # The right's conditions have taken away keys, however few of them are among the left's.
+        share = right.records / min(right.num_values(node.match.keys[RIGHT]), right.stored_records)
+        records = min(records, left.records * min(1.0, share))
+        few = {key: min(left.num_values([key]), right.records) for key in node.match.keys[LEFT]}
+        sides = (replace(left, values={**left.values, **few}), right)
     elif how == "anti":
         records = left.records
     for side in (LEFT, RIGHT):

@@ -25,6 +25,7 @@ RUNNABLE_PAGES = [
     "docs/reconciling.md",
     "docs/reshaping.md",
     "docs/sharing.md",
+    "docs/sql.md",
     "docs/storage.md",
     "docs/testing.md",
     "docs/windows.md",

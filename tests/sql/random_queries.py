@@ -29,7 +29,12 @@ FORMS = {
         *("extract(month from {date})", "dayofweek({date})", "({date} - {date})"),
         *("cast({dec} as bigint)", "cast({bool} as bigint)", "date_diff('month', {date}, {date})"),
     ),
-    "dec": ("({dec} + {dec})", "({dec} - {int})", "round({dec} * 1.5, 2)", "floor({dec})"),
+    "dec": (
+        "({dec} + {dec})",
+        "({dec} - {int})",
+        "round({dec} * 1.5, 2)",
+        "floor({dec})::dec(9, 2)",
+    ),
     "float": ("({float} + {float})", "({float} * 2)", "({int} / 4)", "({float} - {int})"),
     "text": (
         *("({text} || {text})", "upper({text})", "trim({text})", "concat({text}, {int})"),

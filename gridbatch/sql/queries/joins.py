@@ -32,7 +32,11 @@ def joined(
     whole: Result | None = None
     for table, own_joins in groups:
         inner = scope if whole is None else scope.inside(whole.rows, whole.columns)
-        part = _source(table, inner, translate)
+        if isinstance(table, exp.Unnest) and whole is not None:
+            part, whole = _unnested(whole, table, scope, translate), None
+            inner = scope
+        else:
+            part = _source(table, inner, translate)
         for join in own_joins:
             with at(join):
                 part = _join(part, join, inner, translate)
@@ -55,11 +59,27 @@ def _source(node: exp.Expr, scope: Scope, translate: Translate) -> Result:
                 [c for c in result.columns if not c.is_hidden], node.args["alias"].columns
             )
             result.columns = [each._replace(table=node.alias) for each in shown]
+    elif isinstance(node, exp.Unnest):
+        result = _unnested(
+            Result(scope.rows(scope.context.one_record()), []), node, scope, translate
+        )
     else:
         result = table_of(node, scope, translate)
     for join in node.args.get("joins") or ():
         result = _join(result, join, scope, translate)
     return result
+
+
+def _unnested(left: Result, node: exp.Unnest, scope: Scope, translate: Translate) -> Result:
+    only(node, "expressions", "alias")
+    if len(node.expressions) != 1:
+        raise unsupported(node, "This number of arguments")
+    block = Block(left.rows, replace(scope, columns=left.columns, enclosing=scope), translate)
+    with at(node):
+        item = left.rows.explode(block.value(node.expressions[0]))
+    names = node.args["alias"].columns if node.args.get("alias") else []
+    own = renamed([Column("unnest", item, node.alias or None)], names)
+    return Result(left.rows, [*left.columns, *own])
 
 
 def _holds_tables(node: exp.Expr) -> bool:
@@ -74,6 +94,8 @@ def _join(left: Result, join: exp.Join, scope: Scope, translate: Translate) -> R
     how = (join.kind if join.kind in ("SEMI", "ANTI") else join.side or "inner").lower()
     if join.method not in ("", "NATURAL", "ASOF") or (join.side and how != join.side.lower()):
         raise unsupported(join, "This kind of join")
+    if isinstance(join.this, exp.Unnest) and join.kind == "CROSS":
+        return _unnested(left, join.this, scope, translate)
     is_lateral = how not in ("right", "full")
     right = _source(
         join.this, scope.inside(left.rows, left.columns) if is_lateral else scope, translate

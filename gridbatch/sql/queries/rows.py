@@ -10,6 +10,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
+from gridbatch.columns.types.families import is_list
 from gridbatch.expr.bound import Bound, column, conjuncts, substitute
 from gridbatch.expr.trees import bottom_up, reduce_tree
 from gridbatch.model.errors import SchemaError
@@ -21,6 +22,7 @@ from gridbatch.plan.logical.keyed import Aggregate
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.ordering import Unordered
 from gridbatch.plan.logical.records import columns_of, filtered, projected
+from gridbatch.plan.logical.reshaping import Explode
 from gridbatch.sql.scalars.calling import call, literal
 
 _MAX_NAME_CHARACTERS = 60
@@ -93,7 +95,7 @@ class Rows:
     def as_fields(self, values: Iterable[Bound]) -> list[Bound]:
         local = self.local(values)
         computed = [value for value in dict.fromkeys(local) if value.field_name is None]
-        added = dict(zip(computed, self._added(computed), strict=True))
+        added = dict(zip(computed, self.new_fields(computed), strict=True))
         return [added.get(value, value) for value in local]
 
     def names_of(self, values: Iterable[Bound]) -> tuple[str, ...]:
@@ -128,6 +130,14 @@ class Rows:
             conditions = self.local(conditions, other.node.types.keys())
             self.node = join_on(self.node, other.node, how, conditions)
 
+    def explode(self, lists: Bound) -> Bound:
+        """Repeat each record for each item of its list, and return the item."""
+        if not (is_list(lists.type) or lists.type == pa.null()):
+            raise SchemaError(f"unnest takes a list, and {lists} is {lists.type}.")
+        (name,) = (field.detail for field in self.new_fields(self.local([lists])))
+        self.node = Explode(self.node, name, keeps_empty=False)
+        return column(name, self.node.types[name])
+
     def free_order(self) -> None:
         if not isinstance(self.node, Unordered):
             self.node = Unordered(self.node)
@@ -141,7 +151,7 @@ class Rows:
         own = self.node.types.keys()
         self.node = filtered(self.node, (link for link in self.links if link.fields <= own))
         pairs = [(link, pair[0]) for link in self.links if (pair := equated(link, own))]
-        keys = self._added([inner for _, inner in pairs])
+        keys = self.new_fields([inner for _, inner in pairs])
         moved = {inner: key for (_, inner), key in zip(pairs, keys, strict=True)}
         self.copies = {name: moved[copy] for name, copy in self.copies.items()}
         self.links = [
@@ -170,7 +180,7 @@ class Rows:
         all_keys = tuple(dict.fromkeys((*self.link_keys(), *keys)))
         self.node = Unordered(Aggregate(self.node, all_keys, tuple(aggregations)))
 
-    def _added(self, values: Sequence[Bound]) -> list[Bound]:
+    def new_fields(self, values: Sequence[Bound]) -> list[Bound]:
         new = {self.context.fresh(short_name(value)): value for value in values}
         if new:
             derived = [name for name, value in new.items() if value.field_name is None]

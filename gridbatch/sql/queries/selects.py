@@ -11,6 +11,7 @@ from gridbatch.plan.logical.asof import AsOfJoin
 from gridbatch.plan.logical.joins import Join
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.records import Filter, Project
+from gridbatch.plan.logical.reshaping import Explode
 from gridbatch.sql.faults import at, mismatch, misuse, only, unsupported
 from gridbatch.sql.queries.aggregates import is_aggregate
 from gridbatch.sql.queries.block import Block, Purpose, own_parts
@@ -105,6 +106,12 @@ def _select(query: exp.Select, outer: Scope, purpose: Purpose) -> Result:
     add_windows(block, own_parts([*trees, *later], _is_window), query.args.get("windows") or ())
     if qualify := query.args.get("qualify"):
         block.where(qualify.this)
+    unnests = own_parts(trees, _is_unnest)
+    for number, tree in enumerate(unnests):
+        if number or len(tree.expressions) != 1:
+            raise unsupported(tree, "More than one list to unnest")
+        with at(tree):
+            block.known[id(tree)] = block.rows.explode(block.value(tree.expressions[0]))
     columns = _columns(outputs, block)
     keys = keys_of(query.args.get("order"), block, columns)
     _free_joins(block.rows)
@@ -117,7 +124,7 @@ def _select(query: exp.Select, outer: Scope, purpose: Purpose) -> Result:
         order_and_cut(block.rows, keys, limit, offset)
     is_whole = is_total and not (block.rows.links or having or qualify or offset or limit == 0)
     is_single = is_total or not source or limit in (0, 1)
-    return Result(block.rows, columns, is_single, is_whole)
+    return Result(block.rows, columns, is_single and not unnests, is_whole and not unnests)
 
 
 def _as_list(part: exp.Expr | list[exp.Expr] | None) -> list[exp.Expr]:
@@ -129,13 +136,17 @@ def _is_window(node: exp.Expr) -> bool:
 
 
 def _needs_own_rows(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Window | exp.Query)
+    return isinstance(node, exp.Window | exp.Query) or _is_unnest(node)
+
+
+def _is_unnest(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.lower() == "unnest"
 
 
 def _free_joins(rows: Rows) -> None:
     """Only a query of one table keeps that table's order."""
     node: Node = rows.node
-    while isinstance(node, Filter | Project):
+    while isinstance(node, Filter | Project | Explode):
         node = node.source
     if isinstance(node, Join | AsOfJoin):
         rows.free_order()

@@ -45,7 +45,11 @@ def table_of(node: exp.Expr, scope: Scope, translate: Translate) -> Result:
 
 
 def as_table(result: Result) -> Result:
-    fields = result.rows.as_fields(result.values)
+    fields, taken = result.rows.as_fields(result.values), set()
+    for number, field in enumerate(fields):
+        if field in taken:  # Grouping sets can tell two columns of one value apart.
+            (fields[number],) = result.rows.new_fields([field])
+        taken.add(field)
     result.rows.keep(fields)
     names = without_clashes([each.name for each in result.columns])
     return Result(result.rows, list(map(Column, names, fields)))

@@ -1,13 +1,13 @@
 """Choosing the order: the cheapest plan of each set of tables, from those of the smaller sets."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gridbatch.expr.bound import Bound
 from gridbatch.model.units import MIB
 from gridbatch.plan.logical.conditions import equal_keys, join_on
-from gridbatch.plan.logical.node import Node
+from gridbatch.plan.logical.node import Node, Observed
 from gridbatch.plan.logical.records import columns_of, filtered, projected
 from gridbatch.plan.rules.order_joins.graph import Graph
 from gridbatch.plan.rules.order_joins.sizes import Sizes, Tables, numbers_in
@@ -125,7 +125,11 @@ def _built(plan: Plan, graph: Graph, sizes: Sizes) -> tuple[Node, dict[str, Boun
     conditions = sizes.conditions_between(left_tables, right_tables)
     if right_tables in sizes.needs:
         member = graph.members[next(numbers_in(right_tables))]
-        node = filtered(join_on(left, right, member.how, member.conditions), conditions)
+        node = filtered(_join(left, right, member.how, member.conditions), conditions)
         return node, left_keys
     keys = [equal_keys(left_keys[key], right_keys[key]) for key in left_keys if key in right_keys]
-    return join_on(left, right, "inner", keys + conditions), right_keys | left_keys
+    return _join(left, right, "inner", keys + conditions), right_keys | left_keys
+
+
+def _join(left: Node, right: Node, how: str, conditions: Sequence[Bound]) -> Node:
+    return join_on(left, right, how, conditions).seen_as(Observed.RECORDS)

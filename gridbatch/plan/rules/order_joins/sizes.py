@@ -119,7 +119,10 @@ class Sizes:
         pairs = [pair for each in member.conditions if (pair := equated(each, own))]
         num_keys = max((min(map(self._values_of, pair)) for pair in pairs), default=1.0)
         matches = self._estimates[number].records / num_keys
-        kept = {"semi": min(matches, _MAX_SHARE_OF_SEMI), "anti": _SHARE_OF_ANTI}
+        found = self._estimates[number].records / max(
+            (self._values_of(p[0]) for p in pairs), default=1.0
+        )
+        kept = {"semi": min(found, matches, _MAX_SHARE_OF_SEMI), "anti": _SHARE_OF_ANTI}
         keys = frozenset(self.first_equal(other.field_name or "") for _, other in pairs)
         return kept.get(member.how, max(1.0, matches)), keys, bool(pairs)
 

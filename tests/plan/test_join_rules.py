@@ -6,6 +6,7 @@ from gridbatch import field
 from gridbatch.client.preparing import COUNT
 from gridbatch.plan.rules import RULES
 from gridbatch.plan.rules.mark_observed import mark_observed
+from gridbatch.plan.rules.order_joins import search
 from gridbatch.plan.rules.simplify_outer_joins import simplify_outer_joins
 from tests.sql.support import query
 
@@ -39,15 +40,14 @@ def test_the_most_selective_join_is_first_however_it_is_written(bench, star, tab
 
 
 @pytest.mark.parametrize(("alike", "other"), ["bc", "cb"])
-def test_the_join_that_moves_nothing_is_first(bench, alike, other):
+def test_the_join_that_moves_nothing_is_first(bench, monkeypatch, alike, other):
+    monkeypatch.setattr(search, "_MAX_BROADCAST_BYTES", 0)  # As if the tables were large.
     ids = range(3000)
     records = {"k": ids, "j": ids, "note": ["x"] * len(ids)}
     indexes = {"a": "k", alike: "k", other: "j"}
     tables = {
         name: bench.table(name, records).distribute(by).cache() for name, by in indexes.items()
     }
-    tables[alike] = tables[alike].filter(field("j") < 2000)
-    tables[other] = tables[other].filter(field("k") < 2000)
     text = f"""select max(a.note || b.note || c.note) from a, b, c
         where a.k = {alike}.k and a.j = {other}.j"""
     joins = [line for line in shape(query(bench, tables, text)).splitlines() if "Join" in line]

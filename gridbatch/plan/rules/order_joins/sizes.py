@@ -55,6 +55,7 @@ class Sizes:
             key: self._num_values_among(names) for key, names in self._equal.items()
         }
         self._shares = {condition: self._share(condition) for condition in self.conditions}
+        self._one_sided = {bit: self._of_one_sided(bit.bit_length() - 1) for bit in self.needs}
         carried = [*graph.outputs.values(), *graph.last_conditions, *self.conditions]
         wanted = frozenset().union(*(value.fields for value in carried))
         self._widths = [
@@ -77,8 +78,10 @@ class Sizes:
 
     def are_linked(self, left: Tables, right: Tables) -> bool:
         """Whether a key joins them, or else none joins one of them to anything."""
-        reached = [self._reach(side) & ~side for side in (left, right)]
-        return right in self.needs or bool(reached[0] & right) or not all(reached)
+        if right in self.needs:
+            return True
+        reached = self._reach(left) & ~left
+        return bool(reached & right) or not (reached and self._reach(right) & ~right)
 
     def conditions_between(self, left: Tables, right: Tables) -> list[Bound]:
         return [
@@ -96,7 +99,7 @@ class Sizes:
         conditions = self.conditions_between(left, right)
         share = math.prod(self._shares[condition] for condition in conditions)
         if right in self.needs:
-            kept, keys, has_keys = self._of_one_sided(next(numbers_in(right)))
+            kept, keys, has_keys = self._one_sided[right]
             return max(1.0, left_records * kept * share), keys, has_keys
         shared = [key for key, tables in self._holders.items() if tables & left and tables & right]
         records = left_records * right_records * share / self._num_keys(shared, left, right)

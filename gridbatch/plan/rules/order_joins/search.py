@@ -16,8 +16,8 @@ from gridbatch.plan.rules.push_filters import are_alike
 # Costs are in bytes that an operator writes. The first two are for each record.
 _PROBE_COST, _BUILD_COST, _MOVED_BYTE_COST = 8, 32, 4
 _MAX_BROADCAST_BYTES, _BROADCAST_COPIES = 32 * MIB, 4
-_SEARCH_EFFORT = 3000
-"""Over the square of the number of tables, it is how many sets of each size are kept."""
+_SEARCH_EFFORT = 30_000
+"""Over the cube of the number of tables, it is how many sets of each size are kept."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def cheapest_plan(graph: Graph) -> Node:
             if plan.tables not in best or plan.cost < best[plan.tables].cost:
                 best[plan.tables] = plan
         by_cost = sorted(best.values(), key=lambda plan: plan.cost)
-        by_size[size] = by_cost[: max(2, _SEARCH_EFFORT // count**2)]
+        by_size[size] = by_cost[: max(1, _SEARCH_EFFORT // count**3)]
     return _finished(by_size[count][0], graph, sizes)
 
 

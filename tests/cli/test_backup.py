@@ -55,6 +55,7 @@ def test_tables_come_back_whole_in_a_cluster_of_another_size_once_the_source_is_
     assert ids(grid, "split") == [0, 1, 2, 3, *range(5, 50)]
     log(grid, (2, 4, "I"), (3, 1, "I")).save("log", mode=LATEST)
     assert sorted(ids(grid, "log")) == [1, 3]
+    assert grid.erase("split", where=field("new") == -5) == 1
     run("fsck")
     assert "backup of another cluster" in run("backup --full safe", status=1).err
 

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import shutil
+from pathlib import Path
 
 import pytest
 
-from gridbatch.model.errors import StorageError
+from gridbatch.model.errors import StorageError, UnreachableError
 from gridbatch.storage import messages
 from gridbatch.storage.datanode.catalog_copy import COPY_FILE_NAME, CatalogCopy
 from gridbatch.storage.namenode import recovery, server
@@ -167,3 +168,33 @@ async def test_a_damaged_copy_is_passed_over_and_replaced(rig):
     await asyncio.gather(rig.recover("new"), rig.start_worker(0), rig.start_worker(1))
     assert await rig.read("t") == [1]
     assert files_with(rig, b"not a database") == []
+
+
+async def test_a_cluster_of_the_first_release_gains_a_copy_without_a_commit(rig):
+    shutil.copytree(Path(__file__).parent / "releases/0.1.0", rig.folder, dirs_exist_ok=True)
+    await rig.start(1)
+    tables = await rig.dfs.tables()
+    await rig.stop()
+    await asyncio.gather(rig.recover("new"), rig.start_worker(0))
+    assert await rig.dfs.tables() == tables != []
+    assert (await rig.dfs.fsck()).is_healthy
+
+
+async def test_a_restarted_majority_is_enough_once_the_missing_worker_is_overdue(rig, caplog):
+    await rig.start(3)
+    await rig.save({"t": [1]})
+    missing = rig.workers[2].node_id
+    await rig.stop()
+    await asyncio.gather(rig.recover("new", 0.2), rig.start_worker(0), rig.start_worker(1))
+    assert await rig.read("t") == [1]
+    assert f"Not heard from: worker {missing}" in caplog.text
+
+
+async def test_a_delayed_message_cannot_set_a_copy_back(rig):
+    await rig.start(1)
+    await rig.save({"t": [1]})
+    copy = rig.workers[0]._copy
+    for sender in (messages.Sender(0, copy._ticket, 1), messages.Sender(0, "an old ticket", 99)):
+        with pytest.raises(UnreachableError, match="too late"):
+            await copy.on_replace(messages.ReplaceCopy(sender, None))
+    assert keepers(rig) == [0]

@@ -1,7 +1,6 @@
 """Sending the catalog's changes to the workers that keep copies of it."""
 
 import asyncio
-import functools
 import logging
 from collections.abc import Awaitable, Callable
 
@@ -68,28 +67,17 @@ class Copier:
         backlog = keepers.backlog
         put, delete = encode_rows(backlog.put), encode_rows(backlog.delete)
 
-        def sender(node: Node) -> messages.Sender:
-            return messages.Sender(generation, node.ticket, keepers.serial)
+        def request(node: Node) -> messages.UpdateCopy | messages.ReplaceCopy:
+            sender = messages.Sender(generation, node.ticket, keepers.serial)
+            if node in steps.update:
+                return messages.UpdateCopy(sender, keepers.base, put, delete)
+            return messages.ReplaceCopy(sender, content if node in steps.replace else None)
 
-        stored = functools.partial(self._send, keepers.stored)
-        await asyncio.gather(
-            *(
-                stored(node, messages.UpdateCopy(sender(node), keepers.base, put, delete))
-                for node in steps.update
-            ),
-            *(stored(node, messages.ReplaceCopy(sender(node), content)) for node in steps.replace),
-            *(
-                self._send(keepers.discarded, node, messages.ReplaceCopy(sender(node), None))
-                for node in steps.discard
-            ),
-        )
+        nodes = (*steps.update, *steps.replace, *steps.discard)
+        await asyncio.gather(*(self._send(node, request(node)) for node in nodes))
 
-    async def _send(
-        self,
-        on_done: Callable[[Node], None],
-        node: Node,
-        request: messages.UpdateCopy | messages.ReplaceCopy,
-    ) -> None:
+    async def _send(self, node: Node, request: messages.UpdateCopy | messages.ReplaceCopy) -> None:
+        is_writing = isinstance(request, messages.UpdateCopy) or request.content is not None
         try:
             await self._endpoint.call(node.row.address, request, idle_seconds=self._silence_seconds)
         except SupersededError:
@@ -97,9 +85,8 @@ class Copier:
             log.error("%s", self._state.problem)
         except GridBatchError as error:
             log.info("Worker %s did not take the catalog's copy: %s", node.id, error)
-            is_writing = isinstance(request, messages.UpdateCopy) or request.content is not None
             has_no_room = is_writing and isinstance(error, StorageError)
             self._refusal = str(error) if has_no_room else self._refusal
             self._keepers.failed(node, self._now(), has_no_room=has_no_room)
         else:
-            on_done(node)
+            (self._keepers.stored if is_writing else self._keepers.discarded)(node)

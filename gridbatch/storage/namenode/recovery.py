@@ -44,6 +44,7 @@ class Recovery:
         self._endpoint, self._data_dir = endpoint, data_dir
         self._dead_after_seconds, self._accepts_loss = dead_after_seconds, accepts_loss
         self._reports: dict[str, messages.Register] = {}
+        self._ever_heard: set[str] = set()
         self._joined_at = time.monotonic()
         self._fetched: tuple[tuple[int, ...], bytes, Catalog] | None = None
         self._trouble = ""
@@ -74,7 +75,8 @@ class Recovery:
         if isinstance(request, messages.Register):
             self._endpoint.cluster_id = self._endpoint.cluster_id or request.cluster
             if request.cluster == self._endpoint.cluster_id:
-                if request.node not in self._reports:
+                if request.node not in self._ever_heard:
+                    self._ever_heard.add(request.node)
                     log.info("Worker %s at %s has reported.", request.node, request.address)
                     self._joined_at = time.monotonic()
                 self._reports[request.node] = dataclasses.replace(request, segments=())

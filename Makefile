@@ -17,8 +17,8 @@ lint: $(VENV)/.has-test
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
-test-all: test $(VENV)/.has-test-all $(VENV)/seaweedfs $(VENV)/postgres
-	PATH="$$PATH:$(abspath $(VENV))/seaweedfs/bin:$(abspath $(VENV))/postgres/bin" \
+test-all: test $(VENV)/.has-test-all $(VENV)/seaweedfs $(VENV)/postgres $(VENV)/prometheus
+	PATH="$$PATH:$(abspath $(VENV))/seaweedfs/bin:$(abspath $(VENV))/postgres/bin:$(abspath $(VENV))/prometheus/bin" \
 		$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 bench: $(VENV)/.has-bench $(VENV)/postgres
@@ -58,6 +58,10 @@ $(VENV)/seaweedfs: | $(BIN)/python
 $(VENV)/postgres: | $(BIN)/python
 	-command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || ! command -v micromamba || \
 		micromamba create -q -y -p $(abspath $@) -c conda-forge postgresql
+
+$(VENV)/prometheus: | $(BIN)/python
+	-command -v prometheus || ! command -v micromamba || \
+		micromamba create -q -y -p $(abspath $@) -c conda-forge prometheus
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"

@@ -1,5 +1,6 @@
 """The `status` command."""
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 WAIT_SECONDS = 60
 _POLL_SECONDS = 0.1
+_WARNINGS_LISTED = 5
 _NUMBERS = ("tasks", "memory", "disk free", "sent", "received")
 
 commands = typer.Typer()
@@ -51,9 +53,12 @@ def status(
     with connection.open() as grid:
         cluster = grid.status()
         problem = admin(grid).problem()
-        draining = {n.id for n in admin(grid).nodes() if n.draining}
-        num_tables = len(grid.tables())
+        draining = {
+            n.id: "drained" if n.drained else "draining" for n in admin(grid).nodes() if n.draining
+        }
+        tables = admin(grid).table_health()
         num_jobs = sum(job.state is JobState.RUNNING for job in grid.jobs())
+    num_tables, warnings = len(tables), [table.shortage for table in tables if table.shortage]
     if len(cluster.workers) < (wait_workers or 0):
         connection.require_cluster(f"--wait-workers {wait_workers}")
     if as_json:
@@ -61,6 +66,7 @@ def status(
             {
                 "address": connection.master,
                 "problem": problem,
+                "warnings": warnings,
                 "num_tables": num_tables,
                 "jobs_running": num_jobs,
                 **vars(cluster),
@@ -71,6 +77,9 @@ def status(
     if connection.master:
         facts = {
             "master": connection.master,
+            "restarted" if cluster.has_restarted else "started": time.strftime(
+                "%b %d %H:%M:%S", time.localtime(cluster.started_at)
+            ),
             "name node": cluster.namenode_address,
             "workers": f"{len(cluster.workers)} live, {len(cluster.dead_workers)} dead",
             "jobs": f"{num_jobs} running",
@@ -80,21 +89,28 @@ def status(
         hint = f"none named, so commands run on this machine (try --address {DEFAULT_MASTER})"
         facts = {"cluster": hint, "tables": f"{num_tables:,} {admin(grid).whereabouts}"}
     print_facts(facts | ({"PROBLEM": problem} if problem else {}))
-    rows = [_row(w, "draining" if w.id in draining else "live") for w in cluster.workers]
+    for warning in warnings[:_WARNINGS_LISTED]:
+        say(f"Warning: {warning}")
+    if (others := len(warnings) - _WARNINGS_LISTED) > 0:
+        say(f"Warning: {counted(others, 'more table')} with too few replicas; --json has all.")
+    rows = [_row(w, draining.get(w.id, "live"), _load(w)) for w in cluster.workers]
+    rows += [_row(worker, "drained, stopped") for worker in cluster.drained_workers]
     rows += [_row(worker, "dead") for worker in cluster.dead_workers]
     if rows and connection.master:
         say()
         print_table(("worker", "address", "state", "rack", *_NUMBERS), rows, _NUMBERS)
 
 
-def _row(worker: "WorkerStatus", state: str) -> list[str]:
-    load = [
+def _row(worker: "WorkerStatus", state: str, load: list[str] | None = None) -> list[str]:
+    return [worker.id, worker.address, state, worker.rack or "", *(load or [""] * len(_NUMBERS))]
+
+
+def _load(worker: "WorkerStatus") -> list[str]:
+    return [
         f"{worker.tasks_running}/{worker.slots}",
         f"{format_bytes(worker.memory_used_bytes)} of {format_bytes(worker.memory_bytes)}",
         *map(format_bytes, (worker.disk_free_bytes, worker.bytes_sent, worker.bytes_received)),
     ]
-    shown = ["" if state == "dead" else cell for cell in load]
-    return [worker.id, worker.address, state, worker.rack or "", *shown]
 
 
 async def _wait_for_workers(connection: Connection, wanted: int) -> None:

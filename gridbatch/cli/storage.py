@@ -39,6 +39,7 @@ def fsck(
     """Read every replica, and have the damaged ones replaced.
 
     The exit status is 0 only if every replica was intact and no chunk has too few.
+    A table that is short of replicas only for want of workers is a warning.
 
     \b
     Example:
@@ -53,7 +54,11 @@ def fsck(
     else:
         for problem in report.problems:
             say(problem)
+        for warning in report.warnings:
+            say(f"Warning: {warning}")
         verdict = "healthy" if report.is_healthy else counted(len(report.problems), "problem")
+        if report.is_healthy and report.warnings:
+            verdict = f"{counted(len(report.warnings), 'warning')}, otherwise healthy"
         say(
             f"Checked {counted(report.replicas_checked, 'replica')}"
             f" ({format_bytes(report.bytes_checked)}) {admin(grid).whereabouts}: {verdict}."

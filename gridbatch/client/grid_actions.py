@@ -149,6 +149,7 @@ class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
         replicas: int | None = None,
         new_fields: bool = False,
         keep: Duration | None = None,
+        label: str | None = None,
     ) -> dict[str, AnyTable]:
         """Store several tables in one job and one commit. Steps that they share run once."""
         saved = await saving.save(
@@ -159,6 +160,7 @@ class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
             replicas=replicas,
             new_fields=new_fields,
             keep=keep,
+            label=label,
         )
         return {name: self._table(Stored(table)) for name, table in saved.items()}
 
@@ -172,6 +174,7 @@ class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
         replicas: int | None = None,
         new_fields: bool = False,
         keep: Duration | None = None,
+        label: str | None = None,
     ) -> AnyJob:
         """Start a save, and return once it is durable. On a cluster it outlives this client."""
         session = self._session
@@ -183,6 +186,7 @@ class GridCore(ChangeActions, Generic[AnyTable, AnyJob, AnyWriter]):
             replicas=replicas,
             new_fields=new_fields,
             keep=keep,
+            label=label,
         )
         with ProgressDisplay(session.settings.shows_progress) as progress:
             is_detached = session.settings.address is not None

@@ -90,6 +90,13 @@ class Inputs:
     def latest(self, pin: Pin) -> TableVersion | None:
         return next((table.version for table in self._named[pin.name, pin.with_history]), None)
 
+    def names(self) -> list[str]:
+        """Those of the stored tables and the files, each once."""
+        files = (
+            s.source.description for leaf, s in self.sources.items() if isinstance(leaf, Files)
+        )
+        return list(dict.fromkeys([*(table.name for table in self.tables if table.name), *files]))
+
     def pin_uses(self) -> tuple[tuple[Pin, ...], dict[Leaf, PinUse]]:
         """What to pin again, if the job must be planned again."""
         keys = list(self._pins)

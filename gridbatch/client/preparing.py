@@ -40,6 +40,7 @@ from gridbatch.plan.verbs.saving import Destination
 COUNT = Verb(Count, open_inputs=0)
 DELIVER = Verb(Deliver, open_inputs=0)
 DELIVER_CHUNKS = Verb(Deliver, (Observed.LAYOUT,), open_inputs=0)
+_INPUTS_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,14 @@ class Work:
     @property
     def has_result(self) -> bool:
         return self.query is not None and self.end_query.make in (Deliver, WriteFiles)
+
+    def described_with(self, input_names: Sequence[str]) -> str:
+        """A job that changes tables is known by those, and any other by what it reads."""
+        if self.changes or any(save.name for save in self.saves) or not input_names:
+            return self.description
+        others = len(input_names) - _INPUTS_NAMED
+        more = f" and {others:,} more" if others > 0 else ""
+        return f"{self.description} from {', '.join(input_names[:_INPUTS_NAMED])}{more}"
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ async def submit(
         stages = plan_round(prepared.recipe(), RULES, session.local_slots).graph_stages(packed)
         graph = JobGraph(
             id=lease.id,
-            description=work.description,
+            description=work.described_with(prepared.inputs.names()),
             tables=tuple(prepared.inputs.tables),
             stages=stages,
             result_stage=LAST_STAGE if work.has_result else None,

@@ -40,6 +40,7 @@ async def plan_saves(
     replicas: int | None = None,
     new_fields: bool = False,
     keep: Duration | None = None,
+    label: str | None = None,
 ) -> Work:
     """Check a save's arguments, and leave out the tables that have taken its `commit_id`."""
     if not isinstance(tables, Mapping) or not tables:
@@ -48,6 +49,8 @@ async def plan_saves(
     if strays := [name for name in modes if name not in tables]:
         raise UsageError(f"save: mode names {strays[0]!r}, which is not among the tables to save.")
     check_commit_id(commit_id)
+    if label is not None and not (isinstance(label, str) and label.strip()):
+        raise UsageError(f"save: label must be some text, such as 'nightly load', not {label!r}.")
     settings = merging.Saving(
         arguments.flag(new_fields, "new_fields", "save"),
         arguments.optional_count(replicas, "replicas", "save"),
@@ -70,7 +73,8 @@ async def plan_saves(
         )
     saves = [part for part in parts if isinstance(part, Save)]
     changes = [part for part in parts if isinstance(part, Change)]
-    return Work(f"save {', '.join(tables)}", saves, commit_id=commit_id, changes=changes)
+    description = label or f"save {', '.join(tables)}"
+    return Work(description, saves, commit_id=commit_id, changes=changes)
 
 
 def _part(name: str, records: Lazy, mode: Mode, settings: merging.Saving) -> Save | Change:

@@ -147,6 +147,7 @@ class TableActions(WindowBuilders, ReconcilingBuilders, ReshapingBuilders):
         replicas: int | None = None,
         new_fields: bool = False,
         keep: Duration | None = None,
+        label: str | None = None,
     ) -> Self:
         """Store the table under a name, and return it pinned to that version."""
         saved = await saving.save(
@@ -157,6 +158,7 @@ class TableActions(WindowBuilders, ReconcilingBuilders, ReshapingBuilders):
             replicas=replicas,
             new_fields=new_fields,
             keep=keep,
+            label=label,
         )
         return self._table(Stored(saved[name]))
 

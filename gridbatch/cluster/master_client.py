@@ -11,7 +11,7 @@ from gridbatch.cluster import protocol
 from gridbatch.cluster.background import Background
 from gridbatch.cluster.protocol import ClusterAddress
 from gridbatch.cluster.result_reader import read_result
-from gridbatch.cluster.views import ClusterStatus, JobDetail, JobOutcome
+from gridbatch.cluster.views import Activity, ClusterStatus, JobDetail, JobOutcome, JobPage
 from gridbatch.model.errors import GridBatchError, UnreachableError
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport, JobState
@@ -88,6 +88,12 @@ class MasterClient:
     async def jobs(self) -> list[JobReport]:
         """Oldest first."""
         return await self._call(protocol.ListJobs())
+
+    async def find_jobs(self, search: str = "", before: int | None = None) -> JobPage:
+        return await self._call(protocol.FindJobs(search, before))
+
+    async def activity(self) -> Activity:
+        return await self._call(protocol.GetActivity())
 
     async def job(self, job_id: str) -> JobReport:
         return (await self._call(protocol.GetJob(job_id, with_attempts=False))).report

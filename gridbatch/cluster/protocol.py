@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 
 from gridbatch.cluster.orders import Events, Orders, Printed, WorkerInfo
-from gridbatch.cluster.views import ClusterStatus, JobDetail, JobOutcome, ResultPiece
+from gridbatch.cluster.views import (
+    Activity,
+    ClusterStatus,
+    JobDetail,
+    JobOutcome,
+    JobPage,
+    ResultPiece,
+)
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport
 from gridbatch.model.units import MIB
@@ -93,6 +100,19 @@ class EndJob(Request[JobReport]):
 
 @value
 class ListJobs(Request[list[JobReport]]):
+    pass
+
+
+@value
+class FindJobs(Request[JobPage]):
+    """Each word of `search` is a job's id, or is in its description, state or stages' names."""
+
+    search: str
+    before: int | None
+
+
+@value
+class GetActivity(Request[Activity]):
     pass
 
 

@@ -37,6 +37,28 @@ class JobDetail:
 
 
 @value
+class JobPage:
+    jobs: tuple[JobReport, ...]
+    """Newest first."""
+    older: int | None
+    """Where the next page begins, if there is one."""
+
+
+@value
+class Activity:
+    """The jobs in brief. Its cost does not depend on how many the history holds."""
+
+    epoch: int
+    running: tuple[JobReport, ...]
+    """Newest first."""
+    totals: dict[str, int]
+    """Of the jobs that ended in this epoch: the number by state, and sums by field."""
+    num_failed: int
+    """In the last hour."""
+    last_failed: JobReport | None
+
+
+@value
 class JobOutcome:
     report: JobReport
     tables: tuple[TableVersion, ...] = ()
@@ -66,6 +88,12 @@ class ClusterStatus:
     namenode_address: str
     workers: tuple[WorkerStatus, ...]
     dead_workers: tuple[WorkerStatus, ...]
+    drained_workers: tuple[WorkerStatus, ...] = ()
+    """Stopped after a drain. They are soon forgotten."""
+    started_at: float = 0.0
+    """When the master last started, in seconds since the Unix epoch."""
+    has_restarted: bool = False
+    """A master ran here before. Not said of an embedded one, which starts with its program."""
 
 
 @value

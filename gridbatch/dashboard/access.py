@@ -17,6 +17,17 @@ In a browser, open the link in the master's log, or add /?key=KEY to this addres
 From a program, send the header "Authorization: Bearer KEY".
 `gridbatch token --read-only` prints KEY.
 """
+# A browser keeps the part of the address after "#", which names a job, through form and redirect.
+_FORM = """\
+<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>gridbatch</title>
+<h1>This page needs the cluster's key</h1>
+<p><code>gridbatch token --read-only</code> prints it, and the link in the master's log ends in it.
+<form><label>Key <input name="key" type="password" required></label> <button>Open</button></form>
+"""
 
 
 def guard(token: str) -> Middleware:
@@ -47,7 +58,12 @@ def guard(token: str) -> Middleware:
             or _is_same(request.cookies.get(cookie_name, ""), key)
         ):
             return await handler(request)
-        raise web.HTTPUnauthorized(text=_REFUSAL, headers={"WWW-Authenticate": "Bearer"})
+        is_browser = request.path == "/" and "text/html" in request.headers.get("Accept", "")
+        raise web.HTTPUnauthorized(
+            text=_FORM if is_browser else _REFUSAL,
+            content_type="text/html" if is_browser else "text/plain",
+            headers={"WWW-Authenticate": "Bearer"},
+        )
 
     return admit
 

@@ -36,10 +36,11 @@ _OF_A_TABLE = (
     ("table_size_bytes", "num_bytes", "The size of one replica."),
     ("table_chunks", "num_chunks", "Chunks in the table."),
     ("table_segments", "num_segments", "Files in one replica. Compaction merges them."),
-    ("table_replicas_wanted", "replicas", "Copies that each chunk should have."),
+    ("table_replicas_wanted", "replicas_wanted", "Copies that each chunk should have."),
+    ("table_replicas_live", "replicas_live", "Copies of the chunk that has the fewest."),
 )
 _CHUNKS_OF_A_TABLE = (
-    ("table_under_replicated_chunks", "under_replicated_chunks", "Chunks that await repair."),
+    ("table_under_replicated_chunks", "short_chunks", "Chunks with fewer copies than are wanted."),
     ("table_lost_chunks", "lost_chunks", "Chunks with no replica on a live worker."),
     ("table_moving_chunks", "moving_chunks", "Chunks whose replicas are not yet in place."),
 )
@@ -51,6 +52,7 @@ def exposition(snapshot: Snapshot) -> str:
         (
             _family("info", "Always 1.", [(about, 1)]),
             _single("namenode_up", "1 if the name node answers.", snapshot.storage is not None),
+            _single("master_start_time_seconds", "Unix time.", snapshot.status.started_at),
             *_of_jobs(snapshot),
             *_of_workers(snapshot.status),
             *(_of_storage(snapshot.storage) if snapshot.storage else ()),
@@ -59,7 +61,7 @@ def exposition(snapshot: Snapshot) -> str:
 
 
 def _of_jobs(snapshot: Snapshot) -> Iterator[str]:
-    running = [job for job in snapshot.jobs if job.state is JobState.RUNNING]
+    running = snapshot.activity.running
     yield _single("jobs_running", "Jobs that have not ended.", len(running))
     yield _single(
         "oldest_running_job_seconds",
@@ -105,6 +107,11 @@ def _of_storage(storage: Storage) -> Iterator[str]:
         "table_largest_chunk_bytes",
         "Far above the mean, it shows skew.",
         ((labels, max(table.chunk_bytes, default=0)) for labels, table in tables),
+    )
+    yield _family(
+        "table_largest_chunk_records",
+        "Far above the mean, it shows skew.",
+        ((labels, max(table.chunk_records, default=0)) for labels, table in tables),
     )
 
 

@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from gridbatch.cluster.master_client import MasterClient
-from gridbatch.cluster.views import ClusterStatus, JobDetail
+from gridbatch.cluster.views import Activity, ClusterStatus, JobDetail, JobPage
 from gridbatch.model.errors import GridBatchError, UnreachableError
-from gridbatch.model.reports import JobReport, JobState
+from gridbatch.model.tables import Version
 from gridbatch.storage.dfs import Dfs
 from gridbatch.storage.reports import NodeInfo, TableHealth
 
 _MASTER_SECONDS = 8.0
 _NAMENODE_SECONDS = 4.0
-_SUMMED_FIELDS = ("retries", "backup_tasks", "bytes_shuffled", "bytes_read_remote", "bytes_spilled")
+_VERSIONS_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,21 @@ class Storage:
 
 
 @dataclass(frozen=True)
+class TableDetail:
+    name: str
+    fields: list[tuple[str, str]]
+    """Each one's name and type."""
+    history: tuple[Version, ...]
+    """The latest versions, newest first."""
+    num_versions: int
+
+
+@dataclass(frozen=True)
 class Snapshot:
     taken_at: float
     """Seconds since the Unix epoch."""
     status: ClusterStatus
-    jobs: list[JobReport]
-    """Oldest first."""
+    activity: Activity
     storage: Storage | None
     """None while the name node does not answer."""
     totals: Counter[str]
@@ -41,10 +50,10 @@ class Snapshot:
 
 
 class Observer:
-    def __init__(self, master: MasterClient, dfs: Dfs, jobs_so_far: list[JobReport]) -> None:
+    def __init__(self, master: MasterClient, dfs: Dfs, so_far: Activity) -> None:
         self._master = master
         self._dfs = dfs
-        self._counted = {job.id for job in jobs_so_far if job.state is not JobState.RUNNING}
+        self._counted = so_far
         self._totals: Counter[str] = Counter()
         self._looking: asyncio.Task[Snapshot] | None = None
 
@@ -58,6 +67,16 @@ class Observer:
         async with self._master_in_time():
             return await self._master.job_detail(job_id)
 
+    async def jobs(self, search: str = "", before: int | None = None) -> JobPage:
+        async with self._master_in_time():
+            return await self._master.find_jobs(search, before)
+
+    async def table(self, name: str) -> TableDetail:
+        async with _in_time(f"The name node at {self._dfs.namenode_address}", _NAMENODE_SECONDS):
+            history, table = await self._dfs.history(name), await self._dfs.lookup(name)
+        fields = await asyncio.to_thread(_fields, table.schema) if table else []
+        return TableDetail(name, fields, history[::-1][:_VERSIONS_LISTED], len(history))
+
     async def close(self) -> None:
         if self._looking is not None:
             self._looking.cancel()
@@ -66,10 +85,10 @@ class Observer:
     async def _look(self) -> Snapshot:
         storage = await self._look_at_storage()
         async with self._master_in_time():
-            jobs = await self._master.jobs()
+            activity = await self._master.activity()
             status = await self._master.status()
-        self._count_ended(jobs)
-        return Snapshot(time.time(), status, jobs, storage, self._totals.copy())
+        self._count_ended(activity)
+        return Snapshot(time.time(), status, activity, storage, self._totals.copy())
 
     async def _look_at_storage(self) -> Storage | None:
         with contextlib.suppress(TimeoutError, GridBatchError):
@@ -80,20 +99,26 @@ class Observer:
                 )
         return None
 
-    def _count_ended(self, jobs: list[JobReport]) -> None:
-        """The master forgets old jobs, so sums over its history would not only grow."""
-        self._counted &= {job.id for job in jobs}
-        for job in jobs:
-            if job.state is not JobState.RUNNING and job.id not in self._counted:
-                self._counted.add(job.id)
-                self._totals[job.state] += 1
-                self._totals.update({name: getattr(job, name) for name in _SUMMED_FIELDS})
+    def _count_ended(self, activity: Activity) -> None:
+        """A master counts from its own start, which may be before or after the observer's."""
+        counted = self._counted.totals if activity.epoch == self._counted.epoch else {}
+        self._totals += Counter(activity.totals) - Counter(counted)
+        self._counted = activity
 
-    @contextlib.asynccontextmanager
-    async def _master_in_time(self) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(_MASTER_SECONDS):
-                yield
-        except TimeoutError as error:
-            message = f"The master at {self._master.address} does not answer."
-            raise UnreachableError(message) from error
+    def _master_in_time(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return _in_time(f"The master at {self._master.address}", _MASTER_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def _in_time(node: str, seconds: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError as error:
+        raise UnreachableError(f"{node} does not answer.") from error
+
+
+def _fields(schema: bytes) -> list[tuple[str, str]]:
+    from gridbatch.execution.task import load_schema  # A master does without Arrow until now.
+
+    return [(field.name, str(field.type)) for field in load_schema(schema)]

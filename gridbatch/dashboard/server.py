@@ -45,7 +45,7 @@ async def serving_page(
         master = MasterClient(endpoint, master_address)
         stack.push_async_callback(master.close)
         dfs = Dfs(endpoint, (await master.hello()).namenode_address, patience_seconds=0)
-        observer = Observer(master, dfs, await master.jobs())
+        observer = Observer(master, dfs, await master.activity())
         stack.push_async_callback(observer.close)
         runner = web.AppRunner(
             application(observer, credentials.token),

@@ -53,6 +53,8 @@ class JobReport:
     """The largest resident size of an executor while it ran one of the job's tasks."""
     failure: Failure | None = None
     warnings: tuple[Notice, ...] = ()
+    was_resumed: bool = False
+    """The master restarted while it ran, and began it anew."""
 
     @property
     def tasks(self) -> int:

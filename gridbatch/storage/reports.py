@@ -1,5 +1,6 @@
 """What the name node tells about the cluster, its workers and its tables."""
 
+from gridbatch.model.tables import Version
 from gridbatch.model.values import value
 
 
@@ -32,6 +33,8 @@ class NodeInfo:
     disk: Disk
     num_replicas: int | None
     """Held or on their way. None until the node has reported, and once it is dead."""
+    drained: bool = False
+    """It is draining and holds nothing, so it is not missed if it goes."""
 
 
 @value
@@ -41,7 +44,7 @@ class TableHealth:
     """Empty for a plain table."""
     order_by: tuple[str, ...]
     replicas: int
-    """The number wanted."""
+    """The table's setting."""
     num_records: int
     num_segments: int
     chunk_bytes: tuple[int, ...]
@@ -50,6 +53,14 @@ class TableHealth:
     lost_chunks: tuple[int, ...]
     moving_chunks: tuple[int, ...]
     """Those whose replicas are not yet exactly where placement wants them."""
+    chunk_records: tuple[int, ...]
+    replicas_wanted: int
+    """As `replicas`, however few the workers are; but an embedded cluster wants one."""
+    replicas_live: int
+    """Those of the chunk that has the fewest."""
+    short_chunks: tuple[int, ...]
+    """Those with fewer replicas than are wanted, but not none, even with no worker to take more."""
+    last_write: Version | None
 
     @property
     def num_chunks(self) -> int:
@@ -59,6 +70,12 @@ class TableHealth:
     def num_bytes(self) -> int:
         return sum(self.chunk_bytes)
 
+    @property
+    def shortage(self) -> str | None:
+        if self.replicas_live >= self.replicas_wanted:
+            return None
+        return f"Table {self.name!r} has {self.replicas_live} of {self.replicas_wanted} replicas."
+
 
 @value
 class FsckReport:
@@ -66,6 +83,8 @@ class FsckReport:
     bytes_checked: int
     problems: tuple[str, ...]
     """A sentence for each thing that was wrong, and for damage whether it has been repaired."""
+    warnings: tuple[str, ...] = ()
+    """A sentence for each table that is short of replicas only for want of workers."""
 
     @property
     def is_healthy(self) -> bool:

@@ -7,11 +7,14 @@ import gridbatch
 from gridbatch.client.background import Background
 
 
-@contextlib.contextmanager
 def local_cluster(**options):
-    """A LocalCluster for blocking tests, and for fixtures that outlive one event loop."""
+    return entered(gridbatch.LocalCluster(**options))
+
+
+@contextlib.contextmanager
+def entered(cluster):
+    """A cluster for blocking tests, and for fixtures that outlive one event loop."""
     background = Background()
-    cluster = gridbatch.LocalCluster(**options)
     try:
         background.block(cluster.__aenter__())
         try:

@@ -1,17 +1,23 @@
 """The page in a real browser, beside a real cluster."""
 
 import contextlib
+import dataclasses
+import os
 import re
 import shutil
 
 import pytest
 
 import gridbatch
-from tests.client.support import local_cluster, numbers
-from tests.dashboard.visitor import PATIENCE_SECONDS, held_until
+from gridbatch.client.admin import Admin
+from gridbatch.net.credentials import TLS_VARIABLES
+from tests.client.support import entered, local_cluster, numbers
+from tests.dashboard.visitor import PATIENCE_SECONDS, held_until, key_of
+from tests.deploy.ray_rig import three_ray_nodes
 from tests.isolation import isolated
 
 MARKUP = "<img src=x onerror=alert(1)>"
+PHONE = {"width": 375, "height": 700}
 
 
 @pytest.fixture(scope="module")
@@ -52,15 +58,21 @@ def grid(cluster):
 
 @pytest.fixture
 def page(browser, grid):
+    with visit(browser, grid.page_url) as page:
+        assert page.url == grid.page_url.partition("?")[0]
+        yield page
+
+
+@contextlib.contextmanager
+def visit(browser, link, **options):
     """It fails the test on a script error, a breach of the policy or a request to elsewhere."""
-    origin, faults = grid.page_url.partition("?")[0], []
-    with contextlib.closing(browser.new_page()) as page:
+    origin, faults = re.split("[?#]", link)[0], []
+    with contextlib.closing(browser.new_page(**options)) as page:
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(origin) or faults.append(sent.url))
-        page.goto(grid.page_url)
-        assert page.url == origin
+        page.goto(link)
         yield page
     assert not faults
 
@@ -95,6 +107,10 @@ class TestPage:
         expect(row.locator("rect.warning")).to_have_count(1)
 
         numbers(grid, 1).save("later")
+        expect(page.get_by_role("link", name="save later")).to_be_visible()
+        expect(page.locator("article h3")).to_contain_text("save scans")
+        assert page.url.endswith(f"#job={job.id}")
+        page.get_by_role("link", name="save later").click()
         expect(page.locator("article h3")).to_contain_text("save later")
         page.get_by_role("link", name="save scans").click()
         expect(page.locator("article h3")).to_contain_text("save scans")
@@ -126,3 +142,108 @@ class TestPage:
         grid.close()
         expect(page.locator("#connection")).to_have_text("not connected")
         expect(page.locator("#tables .name")).to_have_text(MARKUP)
+
+    def test_a_job_and_a_table_are_found_among_many_on_a_phone(self, browser, expect, tmp_path):
+        with gridbatch.sync.connect(data_dir=tmp_path, slots=1, http="127.0.0.1:0") as grid:
+            keys = grid.from_records({"k": max(n, 3000)} for n in range(6000))
+            keys.distribute("k", chunks=8).save(MARKUP, label=f"night {MARKUP}", keep="1d")
+            night = grid.last_job.id
+            numbers(grid, 3).distribute("id", chunks=16).save("tiny")
+            grid.alter(MARKUP, add={f"{MARKUP}2": "string"})
+            with pytest.raises(gridbatch.JobError):
+                grid.table("tiny").map(lambda record: 1 / 0).count()
+            for _ in range(100):
+                grid.table("tiny").count()
+
+            link = f"{grid.page_url.partition('?')[0]}#job={night}"
+            with visit(browser, link, viewport=PHONE) as page:
+                page.get_by_label("Key").fill(key_of(grid.page_url))
+                page.get_by_role("button", name="Open").click()
+                expect(page.locator("article h3")).to_contain_text(f"night {MARKUP}")
+                assert page.url == link
+                expect(page.locator("#alerts")).to_have_text(
+                    re.compile("^1 job failed[^.]*[.][^.]*$")
+                )
+
+                listed = page.locator(".job-list .name")
+                expect(listed).to_have_text(["count from tiny"] * 100)
+                page.get_by_role("link", name="Older").click()
+                expect(listed.last).to_have_text(f"night {MARKUP}")
+                page.get_by_label("Search jobs").fill("tiny FAILED")
+                expect(listed).to_have_text(["count from tiny"])
+                listed.click()
+                expect(page.locator("pre.failed")).to_contain_text("ZeroDivisionError")
+
+                page.get_by_role("button", name="Tables").click()
+                expect(page.get_by_label("Filter tables")).to_be_in_viewport()
+                skewed, tiny = page.locator("#tables tbody tr").all()
+                records = grid.table(MARKUP).describe().chunk_records
+                heaviest = f"{max(records):,} records skewedchunk {records.index(max(records))},"
+                expect(skewed).to_contain_text(heaviest)
+                expect(tiny).to_contain_text("healthy1 of 1 wanted")
+                expect(tiny).not_to_contain_text("skewed")
+                page.get_by_label("Filter tables").fill("IMG")
+                expect(page.locator("#tables .name")).to_have_text([MARKUP])
+                page.locator("#tables .name").click()
+                expect(page.locator(".detail")).to_contain_text(f"kint64{MARKUP}2string")
+                assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+                page.locator(".detail").get_by_role("link", name="create").click()
+                expect(page.locator("article h3")).to_contain_text(f"night {MARKUP}")
+                expect(page.locator("article h3")).to_be_in_viewport()
+                expect(page.locator("main img")).to_have_count(0)
+
+    def test_over_https_a_retry_a_restart_and_a_drain_show_as_what_they_are(
+        self, browser, expect, tmp_path, monkeypatch, certify
+    ):
+        def die_once(record):
+            if not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os._exit(1)
+            return record
+
+        files = dataclasses.astuple(certify("node"))
+        for variable, path in zip(TLS_VARIABLES, files, strict=True):
+            monkeypatch.setenv(variable, str(path))
+        with (
+            local_cluster(workers=2, chunks=2, replicas=2, dead_after=600) as cluster,
+            gridbatch.sync.connect(cluster.address, http="127.0.0.1:0") as grid,
+            visit(browser, grid.page_url, ignore_https_errors=True) as page,
+        ):
+            assert page.url.startswith("https://")
+            held = numbers(grid, 4).map(held_until(tmp_path / "gate")).rechunk(2).map(die_once)
+            job = grid.submit({"t": held})
+            expect(page.locator("article h3")).to_have_text("save t running")
+            grid._background.block(cluster.master.restart())
+            expect(page.locator("#alerts")).to_contain_text("The master restarted")
+            expect(page.locator("article")).to_contain_text("The master restarted while this job")
+            (tmp_path / "gate").touch()
+            job.wait()
+            expect(page.locator("article h3")).to_have_text("save t succeeded")
+            seconds = page.locator(".task.is-failed title").first.text_content().rpartition(", ")[2]
+            expect(page.locator(".attempts p").first).to_contain_text(f"failed after {seconds}")
+            for name in page.locator("td.stage").all_text_contents():
+                assert re.match(r"\d+\. \w", name)
+
+            Admin(grid).drain(cluster.workers[0].address, lambda node: None)
+            expect(page.locator("#workers")).to_contain_text("drained")
+            cluster.workers[0].process.kill()
+            expect(page.locator("#workers")).to_contain_text("It has stopped, and held nothing.")
+            expect(page.locator("#tables")).to_contain_text("2 chunks short1 of 2 wanted")
+            expect(page.locator("#alerts")).to_contain_text("short of replicas in t (1 of 2)")
+            expect(page.locator("main")).not_to_contain_text("dead")
+
+
+@isolated
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_the_page_of_a_cluster_on_ray(browser, expect, tmp_path):
+    with (
+        three_ray_nodes() as ray,
+        entered(gridbatch.RayCluster(ray_address=ray.address, data_dir=tmp_path)) as cluster,
+        gridbatch.sync.connect(cluster.address, http="127.0.0.1:0") as grid,
+        visit(browser, grid.page_url) as page,
+    ):
+        numbers(grid, 100).distribute("id", chunks=4).save("t", label="on Ray")
+        expect(page.locator("article h3")).to_have_text("on Ray succeeded")
+        expect(page.locator("#workers .badge")).to_have_text(["live"] * 3)
+        expect(page.locator("#tables tbody tr")).to_contain_text("healthy3 of 3 wanted")

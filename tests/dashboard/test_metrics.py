@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,8 @@ MANUAL = Path(__file__).parents[2] / "docs" / "monitoring.md"
 
 def test_jobs_and_tables_are_counted_once(grid, tmp_path):
     link, gate = grid.page_url, tmp_path / "gate"
-    job = grid.submit({AWKWARD_NAME: numbers(grid, 50).map(held_until(gate)).distribute("id")})
+    held = numbers(grid, 50).map(held_until(gate), schema={"id": "int64"})
+    job = grid.submit({AWKWARD_NAME: held.distribute("id")})
     (worker,) = grid.status().workers
     busy = scrape_until(link, ("gridbatch_worker_tasks_running", worker.id, worker.address), 1)
     assert busy["gridbatch_jobs_running",] == 1 and busy["gridbatch_tasks_unfinished",] > 16
@@ -60,3 +63,22 @@ def test_a_dead_worker_and_a_dead_name_node_show():
         samples = scrape_until(grid.page_url, ("gridbatch_namenode_up",), 0)
         assert samples["gridbatch_workers", "dead"] == 1
         assert ("gridbatch_table_records", "t") not in samples
+
+
+@pytest.mark.slow
+def test_copies_that_no_worker_is_left_to_hold_are_a_warning_everywhere():
+    with (
+        local_cluster(workers=3, dead_after=5) as cluster,
+        gridbatch.sync.connect(cluster.address, http="127.0.0.1:0") as grid,
+    ):
+        numbers(grid, 5).save("t")
+        scrape_until(grid.page_url, ("gridbatch_table_replicas_live", "t"), 3)
+        for worker in cluster.workers[1:]:
+            worker.process.kill()
+        samples = scrape_until(grid.page_url, ("gridbatch_table_replicas_live", "t"), 1)
+        assert samples["gridbatch_table_replicas_wanted", "t"] == 3
+        assert samples["gridbatch_table_under_replicated_chunks", "t"] == 1
+        for command in ("status", "fsck"):
+            line = [sys.executable, "-m", "gridbatch", command, "--address", cluster.address]
+            shown = subprocess.run(line, check=True, capture_output=True, text=True).stdout
+            assert "Warning: Table 't' has 1 of 3 replicas." in shown

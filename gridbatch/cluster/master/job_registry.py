@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import logging
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
+from dataclasses import replace
 
 from gridbatch.cluster import protocol
 from gridbatch.cluster.background import Background
 from gridbatch.cluster.master.graph_check import check_graph, refusal_to_resume
 from gridbatch.cluster.master.job_run import JobRun, Services, first_report, release_files
 from gridbatch.cluster.orders import Printed
-from gridbatch.cluster.views import JobDetail, JobOutcome, ResultPiece
+from gridbatch.cluster.views import Activity, JobDetail, JobOutcome, JobPage, ResultPiece
 from gridbatch.model.errors import Failure, JobError, UsageError
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport, JobState
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 0.2
 _JOBS_WITH_PRINTS_KEPT = 32
+_SUMMED_FIELDS = ("retries", "backup_tasks", "bytes_shuffled", "bytes_read_remote", "bytes_spilled")
 
 
 class JobRegistry:
@@ -29,12 +32,14 @@ class JobRegistry:
         self._runs = services.runs
         self._past_prints: OrderedDict[str, list[Printed]] = OrderedDict()
         self._admitting = asyncio.Lock()
+        self._totals: Counter[str] = Counter()
+        """Of the jobs that have left `_runs`."""
 
     async def resume(self) -> None:
         for graph, report in await self._services.store.unreleased():
             if report.state is JobState.RUNNING:
                 log.info("Job %s was unfinished, and is taken up again", graph.id)
-                run = JobRun(graph, report, self._services)
+                run = JobRun(graph, replace(report, was_resumed=True), self._services)
                 run.on_settled(refusal_to_resume(graph))  # One that had committed still succeeds.
                 self._launch(run, is_resumed=True)
             else:
@@ -97,9 +102,19 @@ class JobRegistry:
 
     async def reports(self, _: protocol.ListJobs) -> list[JobReport]:
         runs = dict(self._runs)  # One may end while the store is being read.
-        stored = await self._services.store.reports()
-        runs |= self._runs
-        return [runs[report.id].report() if report.id in runs else report for report in stored]
+        return self._up_to_date(await self._services.store.reports(), runs)
+
+    async def find(self, request: protocol.FindJobs) -> JobPage:
+        runs, words = dict(self._runs), request.search.casefold().split()
+        page = await self._services.store.page(lambda job: _has_all(job, words), request.before)
+        return replace(page, jobs=tuple(self._up_to_date(page.jobs, runs)))
+
+    async def activity(self, _: protocol.GetActivity) -> Activity:
+        num_failed, last_failed = await self._services.store.recent_failures()
+        runs = [run for run in reversed(self._runs.values()) if not run.is_background]
+        running = tuple(run.report() for run in runs if run.outcome is None)
+        totals = sum(map(_totals_of, runs), self._totals)
+        return Activity(self._epoch, running, dict(totals), num_failed, last_failed)
 
     async def detail(self, request: protocol.GetJob) -> JobDetail:
         if run := self._runs.get(request.job):
@@ -114,6 +129,10 @@ class JobRegistry:
             await run.until_let_go()
         self._past_prints.clear()
         await self._services.store.forget_records()
+
+    def _up_to_date(self, stored: Iterable[JobReport], runs: dict[str, JobRun]) -> list[JobReport]:
+        runs = runs | self._runs
+        return [runs[report.id].report() if report.id in runs else report for report in stored]
 
     async def _past(self, job_id: str) -> JobOutcome:
         outcome = await self._services.store.outcome(job_id)
@@ -130,6 +149,7 @@ class JobRegistry:
             await run.run(is_resumed=is_resumed)
             if run.is_stored or run.is_background:  # Otherwise only memory knows how it ended.
                 del self._runs[run.graph.id]
+                self._totals += _totals_of(run)
             if run.printed:
                 self._past_prints[run.graph.id] = run.printed
                 if len(self._past_prints) > _JOBS_WITH_PRINTS_KEPT:
@@ -137,3 +157,16 @@ class JobRegistry:
 
         self._runs[run.graph.id] = run
         self._background.spawn(see_through())
+
+
+def _totals_of(run: JobRun) -> Counter[str]:
+    if run.outcome is None or run.is_background:
+        return Counter()
+    report = run.outcome.report
+    return Counter({report.state.value: 1} | {n: getattr(report, n) for n in _SUMMED_FIELDS})
+
+
+def _has_all(report: JobReport, words: list[str]) -> bool:
+    names = (report.description, report.state, *(each.name for each in report.stages))
+    text = " ".join(names).casefold()
+    return all(word in text or word == report.id for word in words)

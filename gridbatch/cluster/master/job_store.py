@@ -3,20 +3,23 @@
 import asyncio
 import contextlib
 import heapq
+import math
 import sqlite3
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gridbatch.cluster.master.redaction import without_message, without_messages, without_statistics
-from gridbatch.cluster.views import AttemptReport, JobDetail, JobOutcome
+from gridbatch.cluster.views import AttemptReport, JobDetail, JobOutcome, JobPage
 from gridbatch.model import codec
 from gridbatch.model.disk import SQLITE_FULL_FLUSH
 from gridbatch.model.errors import StorageError
 from gridbatch.model.graph import JobGraph
-from gridbatch.model.reports import JobReport
+from gridbatch.model.reports import JobReport, JobState
 from gridbatch.model.tables import TableVersion
 from gridbatch.storage.directory import check_format_version
 from gridbatch.storage.durable import purge_database
@@ -25,6 +28,8 @@ T = TypeVar("T")
 
 JOB_STORE_FORMAT_VERSION = 1
 HISTORY_JOBS = 1000
+PAGE_JOBS = 100
+RECENT_SECONDS = 3600
 
 _SCHEMA = f"""
 BEGIN;
@@ -41,6 +46,13 @@ CREATE TABLE graphs (id TEXT PRIMARY KEY, graph BLOB NOT NULL);
 PRAGMA user_version = {JOB_STORE_FORMAT_VERSION};
 COMMIT;
 """
+# A store may lack this table, and a release that does not know it leaves it alone.
+_FAILURES_SCHEMA = """
+CREATE TABLE IF NOT EXISTS failures (
+    ended_at REAL NOT NULL, id TEXT NOT NULL, PRIMARY KEY (ended_at, id)
+) WITHOUT ROWID
+"""
+_LAST_FAILED = "SELECT id FROM failures ORDER BY ended_at DESC LIMIT 1"
 _UPDATE_JOB = "UPDATE jobs SET report = ?, tables = ?, attempts = ? WHERE id = ?"
 
 
@@ -82,7 +94,8 @@ class JobStore:
             )
             database.execute("INSERT INTO graphs VALUES (?, ?)", (graph.id, codec.encode(graph)))
             database.execute(
-                "DELETE FROM jobs WHERE position <= ? AND id NOT IN (SELECT id FROM graphs)",
+                "DELETE FROM jobs WHERE position <= ? AND id NOT IN (SELECT id FROM graphs)"
+                f" AND id NOT IN ({_LAST_FAILED})",
                 ((added.lastrowid or 0) - HISTORY_JOBS,),
             )
             return True
@@ -101,13 +114,17 @@ class JobStore:
 
     async def update(self, outcome: JobOutcome, attempts: tuple[AttemptReport, ...]) -> None:
         """A job whose stored state is no longer running is never run again."""
+        report = outcome.report
 
         def write(database: sqlite3.Connection) -> None:
-            values = map(codec.encode, (outcome.report, outcome.tables, attempts))
-            database.execute(_UPDATE_JOB, (*values, outcome.report.id))
+            values = map(codec.encode, (report, outcome.tables, attempts))
+            database.execute(_UPDATE_JOB, (*values, report.id))
+            if report.state is JobState.FAILED:
+                database.execute("DELETE FROM failures WHERE ended_at < ?", (_recently(),))
+                database.execute("REPLACE INTO failures VALUES (?, ?)", (_end(report), report.id))
 
-        if outcome.report.id in self._in_memory:
-            self._in_memory[outcome.report.id] = JobDetail(outcome.report, attempts)
+        if report.id in self._in_memory:
+            self._in_memory[report.id] = JobDetail(report, attempts)
         else:
             await self._transact(write)
 
@@ -146,6 +163,33 @@ class JobStore:
         unstored = [detail.report for detail in self._in_memory.values()]
         return list(heapq.merge(stored, unstored, key=lambda report: report.submitted_at))
 
+    async def page(self, is_wanted: Callable[[JobReport], bool], before: int | None) -> JobPage:
+        """Reads no further back than it must to fill the page."""
+
+        def read(database: sqlite3.Connection) -> list[tuple[int, JobReport]]:
+            query = "SELECT position, report FROM jobs WHERE position < ? ORDER BY position DESC"
+            with contextlib.closing(database.execute(query, (before or math.inf,))) as rows:
+                jobs = ((position, codec.decode(JobReport, report)) for position, report in rows)
+                return list(islice((job for job in jobs if is_wanted(job[1])), PAGE_JOBS + 1))
+
+        found = await self._transact(read)
+        stored = [report for _, report in found[:PAGE_JOBS]]
+        unstored = () if before else islice(filter(is_wanted, self._unstored()), PAGE_JOBS)
+        jobs = heapq.merge(stored, unstored, key=lambda report: -report.submitted_at)
+        return JobPage(tuple(jobs), found[PAGE_JOBS - 1][0] if len(found) > PAGE_JOBS else None)
+
+    async def recent_failures(self) -> tuple[int, JobReport | None]:
+        """How many jobs failed in the last hour, and the latest, which the history keeps."""
+        since = _recently()
+        ((count, latest),) = await self._select(
+            f"SELECT count(*), (SELECT report FROM jobs WHERE id = ({_LAST_FAILED}))"
+            " FROM failures WHERE ended_at >= ?",
+            since,
+        )
+        unstored = [r for r in self._unstored() if r.state is JobState.FAILED and _end(r) >= since]
+        stored = [codec.decode(JobReport, latest)] if count and latest else []
+        return count + len(unstored), max(stored + unstored, key=_end, default=None)
+
     async def outcome(self, job_id: str) -> JobOutcome | None:
         if job_id in self._in_memory:
             return JobOutcome(self._in_memory[job_id].report)
@@ -177,11 +221,15 @@ class JobStore:
         await asyncio.wrap_future(self._thread.submit(close_database))
         self._thread.shutdown()
 
+    def _unstored(self) -> Iterator[JobReport]:
+        """Newest first."""
+        return (detail.report for detail in reversed(self._in_memory.values()))
+
     def _delete_released(self, database: sqlite3.Connection) -> None:
         while self._released:
             database.execute("DELETE FROM graphs WHERE id = ?", (self._released.popleft(),))
 
-    async def _select(self, query: str, *values: str) -> list[Any]:
+    async def _select(self, query: str, *values: str | float) -> list[Any]:
         return await self._transact(lambda database: database.execute(query, values).fetchall())
 
     async def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -206,7 +254,16 @@ class JobStore:
             database.execute(SQLITE_FULL_FLUSH)
             if version == 0:
                 database.executescript(_SCHEMA)
+            database.execute(_FAILURES_SCHEMA)
         except BaseException:
             database.close()
             raise
         return database
+
+
+def _end(report: JobReport) -> float:
+    return report.submitted_at + report.seconds
+
+
+def _recently() -> float:
+    return time.time() - RECENT_SECONDS

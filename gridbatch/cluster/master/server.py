@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,6 +61,8 @@ class Master:
             lambda printed: self._jobs.on_printed(printed),
             self._fatal.report,
         )
+        self._resumes_jobs = resumes_jobs
+        self._started_at = time.time()
         self._is_ready = False
         self._is_closed = False
         self._workers_back: asyncio.Task[None] | None = None
@@ -117,6 +120,8 @@ class Master:
             protocol.WatchJob: lambda request: self._jobs.watch(request),
             protocol.EndJob: lambda request: self._jobs.end(request),
             protocol.ListJobs: lambda request: self._jobs.reports(request),
+            protocol.FindJobs: lambda request: self._jobs.find(request),
+            protocol.GetActivity: lambda request: self._jobs.activity(request),
             protocol.GetJob: lambda request: self._jobs.detail(request),
         }
         for request_type, handler in calls.items():
@@ -201,9 +206,15 @@ class Master:
         workers = sorted(self._scheduler.workers.values(), key=lambda worker: worker.info.id)
         live = await asyncio.gather(*map(self._worker_status, workers))
         live_ids = {worker.id for worker in live}
-        dead = (WorkerStatus(n.id, n.address, n.rack) for n in self._nodes if n.id not in live_ids)
+        away = [node for node in self._nodes if node.id not in live_ids]
         return ClusterStatus(
-            self._info.cluster_id, self._dfs.namenode_address, tuple(live), tuple(dead)
+            self._info.cluster_id,
+            self._dfs.namenode_address,
+            tuple(live),
+            tuple(WorkerStatus(n.id, n.address, n.rack) for n in away if not n.drained),
+            tuple(WorkerStatus(n.id, n.address, n.rack) for n in away if n.drained),
+            self._started_at,
+            has_restarted=self._resumes_jobs and self._epoch > 1,
         )
 
     async def _worker_status(self, worker: WorkerState) -> WorkerStatus:

@@ -1,57 +1,33 @@
-// The list of jobs, and beside it the chosen one with its stages and failures.
+// One job, with its stages and failures.
 
+import { addressWith, chosen } from "./address.js";
 import { element } from "./dom.js";
-import { bytes, clockTime, count, duration, plural, sum } from "./format.js";
+import { cachingGet } from "./fetching.js";
+import { bytes, clockTime, count, duration, plural } from "./format.js";
 import { stageColor, taskName, timeline } from "./timeline.js";
 import { badge, bar, note, table } from "./widgets.js";
 
 const FAILURES_LISTED = 5;
 
-export const jobLink = (job) => `#job=${encodeURIComponent(job.id)}`;
+const getDetail = cachingGet();
 
-// The one in the address, else the newest that runs, else the newest.
-export function chosenJobId(jobs) {
-  const asked = new URLSearchParams(location.hash.slice(1)).get("job");
-  return asked || (jobs.find(isRunning) ?? jobs[0])?.id;
-}
+export const isRunning = (job) => job.state === "running";
 
-export function jobsSection({ jobs, status }, chosenId, detail) {
-  if (!chosenId) return [element("h2", "Jobs"), element("div.card", note("No job has run yet."))];
-  const ordered = [...jobs.filter(isRunning), ...jobs.filter((job) => !isRunning(job))];
-  const list = element(
-    "nav",
-    ordered.map((job) => listEntry(job, job.id === chosenId)),
-  );
-  const chosen = detail ? jobDetail(detail, status) : note(`The master has no job ${chosenId}.`);
-  return [
-    element("h2", "Jobs"),
-    element("div.card.split", element("div.job-list", list), element("article", chosen)),
-  ];
-}
+// The attributes of a link to a job.
+export const jobLink = (id) => ({ href: addressWith({ job: id }), "data-goes-to": "job" });
 
-const isRunning = (job) => job.state === "running";
-
-function listEntry(job, isChosen) {
-  const total = (field) => sum(job.stages, (stage) => stage[field]);
-  return element(
-    "a",
-    { href: jobLink(job), "aria-current": isChosen },
-    element(
-      "div.spread",
-      element("span.name", { title: job.description }, job.description),
-      badge(job.state),
-    ),
-    element(
-      "div.spread.muted",
-      element("span", clockTime(job.submitted_at)),
-      duration(job.seconds),
-    ),
-    isRunning(job) && bar(total("tasks_done"), total("tasks"), "running", total("tasks_running")),
-  );
+export async function chosenJob({ status, activity, taken_at }) {
+  const id = chosen("job");
+  const path = `jobs/${encodeURIComponent(id)}`;
+  const isLive = activity.running.some((job) => job.id === id);
+  let detail = await getDetail(path, isLive && taken_at);
+  // It may have begun since the overview was taken.
+  if (detail && isRunning(detail.report)) detail = await getDetail(path, taken_at);
+  return detail ? jobDetail(detail, status) : note(`The master has no job ${id}.`);
 }
 
 function jobDetail({ report, attempts }, status) {
-  const workers = [...status.workers, ...status.dead_workers];
+  const workers = [...status.workers, ...status.dead_workers, ...status.drained_workers];
   const addresses = new Map(workers.map((worker) => [worker.id, worker.address]));
   const addressOf = (id) => addresses.get(id) ?? id;
   const deadIds = new Set(status.dead_workers.map((worker) => worker.id));
@@ -59,9 +35,17 @@ function jobDetail({ report, attempts }, status) {
     element(
       "div.spread",
       element("h3", report.description, " ", badge(report.state)),
-      element("code.muted", report.id),
+      element(
+        "code.muted",
+        element("a", { href: `#job=${report.id}`, title: "The link to this job" }, report.id),
+      ),
     ),
     facts(report),
+    element(
+      "div",
+      report.was_resumed &&
+        element("p.alert.running", "The master restarted while this job ran, and took it up again."),
+    ),
     element(
       "div",
       report.state === "failed" &&
@@ -79,6 +63,7 @@ function jobDetail({ report, attempts }, status) {
 
 function facts(report) {
   const values = {
+    Started: clockTime(report.submitted_at),
     Time: duration(report.seconds),
     "Records out": count(report.records),
     Shuffled: bytes(report.bytes_shuffled),
@@ -95,13 +80,14 @@ function facts(report) {
 function stageRow(stage, index, isJobRunning) {
   const figures = [count(stage.records), bytes(stage.bytes_shuffled), duration(stage.seconds)];
   const hasBegun = stage.seconds > 0;
+  const name = stage.name || "gather"; // Release 0.1.0 left it blank.
   return element(
     "tr",
     element(
       "td.stage",
-      { title: stage.name },
+      { title: name },
       element(`span.swatch.${stageColor(index)}`),
-      `${index + 1}. ${stage.name}`,
+      `${index + 1}. ${name}`,
     ),
     element(
       "td.progress",
@@ -117,10 +103,11 @@ function stageRow(stage, index, isJobRunning) {
 function failedAttempts(report, attempts, addressOf) {
   const failed = attempts.filter((attempt) => attempt.failure);
   if (!failed.length) return null;
+  const timeOf = (attempt) => duration(attempt.end_seconds - attempt.start_seconds);
   const entry = (attempt) => [
     element(
       "p.muted",
-      `${taskName(attempt)}, on ${addressOf(attempt.worker)}, after ${duration(attempt.end_seconds)}`,
+      `${taskName(attempt)}, on ${addressOf(attempt.worker)}, failed after ${timeOf(attempt)}`,
     ),
     // The job's own failure, which is shown above, repeats that of its last attempt.
     !report.failure?.message.includes(attempt.failure.message) &&

@@ -1,9 +1,10 @@
 // The top of the page: what needs attention, and the cluster in five figures.
 
 import { element } from "./dom.js";
-import { bytes, count, duration, plural, rate, sum } from "./format.js";
+import { bytes, clockTime, count, duration, plural, rate, sum } from "./format.js";
 import { LOOKS_KEPT } from "./history.js";
 import { jobLink } from "./jobs.js";
+import { copies } from "./tables.js";
 import { sparkline } from "./widgets.js";
 import { isShortOfDisk } from "./workers.js";
 
@@ -12,7 +13,7 @@ const RECENT_SECONDS = 3600;
 // So that heartbeats alone draw a flat line.
 const QUIET_BYTES_PER_SECOND = 125_000;
 
-export function alerts({ status, storage, jobs, taken_at }) {
+export function alerts({ status, storage, activity, taken_at }) {
   const found = [];
   const add = (tone, headline, ...detail) =>
     found.push(element(`p.alert.${tone}`, element("strong", headline), " ", detail));
@@ -22,11 +23,12 @@ export function alerts({ status, storage, jobs, taken_at }) {
       sum(tables, (table) => table[field].length),
       "chunk",
     );
-    if (tables.length) add(tone, `${chunks} ${condition}`, `in ${listed(tables, "name")}`);
+    const named = (table) => `${table.name} (${copies(table)})`;
+    if (tables.length) add(tone, `${chunks} ${condition}`, `in ${listed(tables.map(named))}`);
   };
   const addWorkers = (tone, workers, condition) => {
     const headline = `${plural(workers.length, "worker")} ${condition}`;
-    if (workers.length) add(tone, headline, `at ${listed(workers, "address")}`);
+    if (workers.length) add(tone, headline, `at ${listed(workers.map((each) => each.address))}`);
   };
 
   if (!storage) add("failed", "The name node does not answer", `at ${status.namenode_address}`);
@@ -34,25 +36,27 @@ export function alerts({ status, storage, jobs, taken_at }) {
   addChunks("failed", "lost_chunks", "with no live replica");
   addWorkers("failed", status.dead_workers, "dead");
   if (!status.workers.length) add("warning", "No live worker.", "Jobs wait until one joins.");
-  addChunks("warning", "under_replicated_chunks", "short of replicas");
+  addChunks("warning", "short_chunks", "short of replicas");
   addWorkers("warning", status.workers.filter(isShortOfDisk), "short of disk");
-  const endOf = (job) => job.submitted_at + job.seconds;
-  const failed = jobs.filter(
-    (job) => job.state === "failed" && taken_at - endOf(job) < RECENT_SECONDS,
-  );
-  if (failed.length) {
-    const link = element("a", { href: jobLink(failed[0]) }, failed[0].description);
-    const age = duration(Math.max(1, Math.round(taken_at - endOf(failed[0]))));
-    const headline = `${plural(failed.length, "job")} failed in the last hour.`;
+  if (activity.last_failed) {
+    const { id, description, submitted_at, seconds } = activity.last_failed;
+    const link = element("a", jobLink(id), description);
+    const age = duration(Math.max(1, Math.round(taken_at - submitted_at - seconds)));
+    const headline = `${plural(activity.num_failed, "job")} failed in the last hour.`;
     add("warning", headline, "The latest: ", link, `, ${age} ago`);
   }
   return found;
 }
 
-export function tiles({ status, storage, jobs }, history) {
+export function restartNotice({ status, taken_at }) {
+  if (!status.has_restarted || taken_at - status.started_at > RECENT_SECONDS) return null;
+  const headline = element("strong", "The master restarted");
+  return element("p.alert.running", headline, ` at ${clockTime(status.started_at)}`);
+}
+
+export function tiles({ status, storage, activity: { running } }, history) {
   const { workers, dead_workers } = status;
   const slots = sum(workers, (worker) => worker.slots);
-  const running = jobs.filter((job) => job.state === "running");
   const tasksLeft = sum(
     running.flatMap((job) => job.stages),
     (s) => s.tasks - s.tasks_done,
@@ -94,8 +98,8 @@ function tile(label, value, aside, picture) {
   return element("div.tile.card", element("div.label", label), figure, picture);
 }
 
-function listed(items, field) {
-  const names = items.slice(0, NAMES_LISTED).map((item) => item[field]);
+function listed(items) {
+  const names = items.slice(0, NAMES_LISTED);
   const others = items.length - names.length;
   return names.join(", ") + (others ? ` and ${count(others)} more` : "");
 }

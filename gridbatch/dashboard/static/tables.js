@@ -1,99 +1,107 @@
-// Each stored table's layout, its replicas' health and a picture of its chunks.
+// Each stored table's layout, its replicas' health and its last write, and one table in full.
 
+import { addressWith, chosen } from "./address.js";
+import { chunkPicture, largestChunk } from "./chunks.js";
 import { element } from "./dom.js";
-import { bytes, count, largest, percent, plural, sum } from "./format.js";
+import { cachingGet } from "./fetching.js";
+import { bytes, clockTime, count, plural, sum } from "./format.js";
+import { jobLink } from "./jobs.js";
 import { badge, note, table } from "./widgets.js";
 
-const MOST_BARS = 128;
-const FEWEST_BAR_PLACES = 16;
-const SKEWED_RATIO = 2;
+const HEADINGS = [
+  "Table",
+  "Index",
+  ">Records",
+  ">Size",
+  "Replicas",
+  "Last write",
+  "Chunk sizes",
+  "Largest chunk",
+];
 
-export function tablesSection({ storage }) {
-  const headings = [
-    "Table",
-    "Index",
-    ">Records",
-    ">Size",
-    "Replicas",
-    "Chunk sizes",
-    "Largest chunk",
-  ];
-  const content = storage?.tables.length
-    ? table(headings, storage.tables.map(row))
-    : note(storage ? "No table is stored yet." : "Unknown until the name node answers.");
-  return [element("h2", "Tables"), element("div.card", content)];
+const getDetail = cachingGet();
+
+export const copies = (stored) => `${stored.replicas_live} of ${stored.replicas_wanted}`;
+
+export async function tablesCard({ storage }) {
+  if (!storage) return note("Unknown until the name node answers.");
+  if (!storage.tables.length) return note("No table is stored yet.");
+  const filter = chosen("filter").trim().toLowerCase();
+  const shown = storage.tables.filter(({ name }) => name.toLowerCase().includes(filter));
+  if (!shown.length) return note("No table matches.");
+  const open = shown.find(({ name }) => name === chosen("table"));
+  const detail =
+    open && (await getDetail(`table?${new URLSearchParams({ name: open.name })}`, open.last_write));
+  const rowsOf = (stored) =>
+    stored === open && detail ? [row(stored, true), detailRow(detail)] : [row(stored, false)];
+  return table(HEADINGS, shown.flatMap(rowsOf));
 }
 
-function row(stored) {
-  const sizes = stored.chunk_bytes;
-  const mean = sum(sizes) / sizes.length;
-  // A plain table's chunks are uneven by design: each fills up before the next begins.
-  const isIndexed = stored.index.length > 0;
-  const isHeavy = (size) => isIndexed && size > SKEWED_RATIO * mean;
-  const most = largest(sizes);
-  const order = stored.order_by.length > 0 && `then by ${stored.order_by.join(", ")}`;
-  const ratio = isIndexed && most > 0 && `${(most / mean).toFixed(1)} × the mean`;
+function row(stored, isOpen) {
+  const { name, index, order_by, chunk_bytes, last_write } = stored;
+  const toggle = { href: addressWith({ table: !isOpen && name }), "aria-expanded": isOpen };
   return element(
     "tr",
     element(
       "td.text",
-      element("span.name", stored.name),
+      element("a.name", toggle, name),
       element(
         "div.muted",
-        `${plural(sizes.length, "chunk")}, ${plural(stored.num_segments, "segment")}`,
+        `${plural(chunk_bytes.length, "chunk")}, ${plural(stored.num_segments, "segment")}`,
       ),
     ),
     element(
       "td.text",
-      isIndexed ? stored.index.join(", ") : element("span.muted", "none"),
-      element("div.muted", order),
+      index.join(", ") || element("span.muted", "none"),
+      element("div.muted", order_by.length > 0 && `then by ${order_by.join(", ")}`),
     ),
     element("td.number", count(stored.num_records)),
-    element("td.number", bytes(sum(sizes))),
-    element("td", health(stored), element("div.muted", `${stored.replicas} wanted`)),
-    element("td.chunks", chunkPicture(stored, isHeavy)),
-    element(
-      "td",
-      bytes(most),
-      " ",
-      isHeavy(most) && badge("warning", "skewed"),
-      element("div.muted", ratio),
-    ),
+    element("td.number", bytes(sum(chunk_bytes))),
+    element("td", health(stored), element("div.muted", `${copies(stored)} wanted`)),
+    element("td", last_write && [operation(last_write), element("div.muted", timeOf(last_write))]),
+    element("td.chunks", chunkPicture(stored)),
+    element("td", largestChunk(stored)),
   );
 }
 
-function health({ lost_chunks, under_replicated_chunks, moving_chunks }) {
+function health({ lost_chunks, short_chunks, moving_chunks }) {
   const chunks = (numbers) => plural(numbers.length, "chunk");
   if (lost_chunks.length) return badge("failed", `${chunks(lost_chunks)} lost`);
-  if (under_replicated_chunks.length)
-    return badge("warning", `${chunks(under_replicated_chunks)} short`);
+  if (short_chunks.length) return badge("warning", `${chunks(short_chunks)} short`);
   if (moving_chunks.length) return badge("running", `${chunks(moving_chunks)} moving`);
   return badge("succeeded", "healthy");
 }
 
-// Where chunks outnumber the bars, a bar shows the largest of several, so that no spike is hidden.
-function chunkPicture(stored, isHeavy) {
-  const sizes = stored.chunk_bytes;
-  const perBar = Math.ceil(sizes.length / MOST_BARS) || 1;
-  const length = Math.ceil(sizes.length / perBar);
-  const places = Math.max(length, FEWEST_BAR_PLACES);
-  const top = largest(sizes) || 1;
-  const barsWithLoss = new Set(stored.lost_chunks.map((chunk) => Math.floor(chunk / perBar)));
-  const bars = Array.from({ length }, (_, at) => {
-    const own = sizes.slice(at * perBar, (at + 1) * perBar);
-    const size = largest(own);
-    const height = Math.max(size, top / 30);
-    const tone = barsWithLoss.has(at) ? "failed" : isHeavy(size) ? "warning" : "running";
-    return element(
-      `rect.${tone}`,
-      {
-        x: percent(at, places),
-        width: percent(0.8, places),
-        y: percent(top - height, top),
-        height: percent(height, top),
-      },
-      element("title", `Chunk ${at * perBar + own.indexOf(size)}: ${bytes(size)}`),
+const timeOf = (version) => clockTime(version.committed_at_us / 1e6);
+
+const operation = ({ operation, job_id }) =>
+  job_id ? element("a", jobLink(job_id), operation) : operation;
+
+function detailRow({ fields, history, num_versions }) {
+  const fieldRow = ([name, type]) =>
+    element("tr", element("td.text", name), element("td.text", element("code", type)));
+  const versionRow = (each) =>
+    element(
+      "tr",
+      element("td.number", count(each.version)),
+      element("td", timeOf(each)),
+      element("td", operation(each)),
+      element("td", each.commit_id),
+      [each.records_added, each.records_removed, each.num_records].map((number) =>
+        element("td.number", count(number)),
+      ),
     );
-  });
-  return element("svg", { role: "img", "aria-label": "The size of each chunk" }, bars);
+  const part = (title, headings, rows) =>
+    element("div", element("h4", title), table(headings, rows));
+  const shown = num_versions > history.length ? `, the latest ${history.length} of them` : "";
+  const parts = element(
+    "div.parts",
+    part(plural(fields.length, "field"), ["Field", "Type"], fields.map(fieldRow)),
+    part(
+      plural(num_versions, "kept version") + shown,
+      [">Version", "Committed", "Operation", "Commit id", ">Added", ">Removed", ">Records"],
+      history.map(versionRow),
+    ),
+  );
+  return element("tr.detail", element("td", { colspan: HEADINGS.length }, parts));
 }

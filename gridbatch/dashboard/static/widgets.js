@@ -17,11 +17,16 @@ export function bar(done, whole, tone = "running", underWay = 0) {
   );
 }
 
-// A heading that begins with ">" is over numbers.
+// A heading that begins with ">" is over numbers. A narrow screen may show it in each cell.
 export function table(headings, rows) {
   const cells = headings.map((text) =>
     text.startsWith(">") ? element("th.number", text.slice(1)) : element("th", text),
   );
+  for (const row of rows) {
+    [...row.cells].forEach((cell, at) => {
+      if (cell.colSpan === 1) cell.dataset.heading = cells[at].textContent;
+    });
+  }
   const whole = element("table", element("thead", element("tr", cells)), element("tbody", rows));
   return element("div.scroller", whole);
 }

@@ -20,6 +20,9 @@ export function workersSection({ status, storage }, history) {
     byAddress(status.workers).map((worker) =>
       liveRow(worker, nodes.get(worker.id), history.rates.get(worker.id)),
     ),
+    byAddress(status.drained_workers).map((worker) =>
+      absentRow(worker, badge("cancelled", "drained"), "It has stopped, and held nothing."),
+    ),
   ].flat();
   const content = rows.length
     ? table(["Worker", "State", "Slots", "Memory", "Disk", "Sending", "Receiving", ">Holds"], rows)
@@ -44,8 +47,17 @@ function deadRow(worker, node) {
   const fate = node?.alive
     ? "It takes no tasks. Its replicas will be copied anew unless it is back soon."
     : "It takes no tasks, and its replicas no longer count.";
+  return absentRow(worker, badge("failed", "dead"), fate);
+}
+
+function absentRow(worker, state, fate) {
   const explanation = element("td.muted", { colspan: 6 }, fate);
-  return element("tr", nameCell(worker), element("td", badge("failed", "dead")), explanation);
+  return element("tr", nameCell(worker), element("td", state), explanation);
+}
+
+function liveState(node) {
+  if (node?.drained) return badge("cancelled", "drained");
+  return node?.draining ? badge("warning", "draining") : badge("succeeded", "live");
 }
 
 function liveRow(worker, node, rates) {
@@ -55,7 +67,7 @@ function liveRow(worker, node, rates) {
   return element(
     "tr",
     nameCell(worker),
-    element("td", node?.draining ? badge("warning", "draining") : badge("succeeded", "live")),
+    element("td", liveState(node)),
     gauge(`${tasks_running}`, `of ${plural(slots, "slot")}`, bar(tasks_running, slots)),
     gauge(
       bytes(memory_used_bytes),

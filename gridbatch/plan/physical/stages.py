@@ -52,7 +52,7 @@ class Plan:
                 positions.update(dict.fromkeys(slots, len(tables)))
                 tables.append(read)
         return Stage(
-            name=", ".join(draft.operators),
+            name=", ".join(draft.operators) or "gather",
             num_tasks=draft.num_tasks,
             program=pack(Program(draft.sink, positions, draft.memory_holders)),
             table_inputs=tuple(tables),

@@ -29,7 +29,7 @@ async def finish_deleting(state: NameState, endpoint: Endpoint) -> None:
     await asyncio.gather(*(ask(node) for node in state.roster.nodes.values() if node.session))
 
 
-async def check_replicas(state: NameState, endpoint: Endpoint) -> FsckReport:
+async def check_replicas(state: NameState, endpoint: Endpoint, *, is_embedded: bool) -> FsckReport:
     problems = [state.problem] if state.problem else []
     damage: list[tuple[str, str]] = []
 
@@ -55,7 +55,10 @@ async def check_replicas(state: NameState, endpoint: Endpoint) -> FsckReport:
             fate = "has been replaced" if _is_whole(state, segment) else "has not been replaced yet"
             where = views.describe_segment(state, segment)
             problems.append(f"A replica of {where} on worker {node} was damaged, and {fate}.")
-    for table in views.table_health(state):
+    warnings = []
+    for table in views.table_health(state, is_embedded=is_embedded):
+        if table.shortage and not (table.lost_chunks or table.under_replicated_chunks):
+            warnings.append(f"{table.shortage} There is no other worker to hold more.")
         problems += [
             f"No live worker has an intact replica of chunk {chunk} of table {table.name!r}."
             for chunk in table.lost_chunks
@@ -69,6 +72,7 @@ async def check_replicas(state: NameState, endpoint: Endpoint) -> FsckReport:
         replicas_checked=sum(result.num_replicas for result in results),
         bytes_checked=sum(result.num_bytes for result in results),
         problems=tuple(problems),
+        warnings=tuple(warnings),
     )
 
 

@@ -163,7 +163,10 @@ class NameNode:
         self._answer(messages.Heartbeat, lambda beat: state.heartbeat(beat, now()))
         self._answer(messages.Locate, lambda ask: views.whereabouts(state, ask.segment))
         self._answer_when_reported(messages.LookUpTable, self._look_up)
-        self._answer_when_reported(messages.GetHealth, lambda _: views.table_health(state))
+        self._answer_when_reported(
+            messages.GetHealth,
+            lambda _: views.table_health(state, is_embedded=not self._inherit_leases),
+        )
         self._answer_when_reported(
             messages.GetPlacement, lambda ask: state.placement(ask.num_chunks, now())
         )
@@ -365,7 +368,9 @@ class NameNode:
 
     async def _check_replicas(self, _: messages.CheckReplicas) -> object:
         await self._has_reports.wait()
-        return await check_replicas(self._state, self._endpoint)
+        return await check_replicas(
+            self._state, self._endpoint, is_embedded=not self._inherit_leases
+        )
 
     async def _publish(self, change: Change, *, frees_room: bool = False) -> None:
         """Make a change to tables, and return only once it would outlast this disk.

@@ -5,9 +5,9 @@ import dataclasses
 from gridbatch.model.tables import FileKind, TableVersion, Version
 from gridbatch.storage.errors import LeaseExpiredError
 from gridbatch.storage.messages import Whereabouts
-from gridbatch.storage.namenode.catalog import count_records
+from gridbatch.storage.namenode.catalog import count_records, dead_counts
 from gridbatch.storage.namenode.roster import Node
-from gridbatch.storage.namenode.rows import Saved, SegmentRow, TableRow
+from gridbatch.storage.namenode.rows import Saved, SegmentRow, TableRow, VersionRow
 from gridbatch.storage.namenode.state import NameState
 from gridbatch.storage.namenode.table_views import table_version
 from gridbatch.storage.names import describe_table
@@ -23,8 +23,9 @@ def cluster_info(state: NameState) -> ClusterInfo:
 
 def node_info(node: Node) -> NodeInfo:
     row, num_replicas = node.row, len(node.segments) + len(node.writing) if node.session else None
+    known_as = row.id, row.address, row.rack
     return NodeInfo(
-        row.id, row.address, row.rack, not row.is_dead, row.is_draining, node.disk, num_replicas
+        *known_as, not row.is_dead, row.is_draining, node.disk, num_replicas, row.is_drained
     )
 
 
@@ -40,8 +41,11 @@ def outcome(state: NameState, commit_id: str) -> tuple[TableVersion, ...] | None
 
 def history(state: NameState, name: str) -> tuple[Version, ...]:
     kept = state.catalog.versions[state.catalog.table_named(name).lineage].values()
-    names = [field.name for field in dataclasses.fields(Version)]
-    return tuple(Version(*(getattr(row, name) for name in names)) for row in kept)
+    return tuple(map(_version, kept))
+
+
+def _version(row: VersionRow) -> Version:
+    return Version(*(getattr(row, field.name) for field in dataclasses.fields(Version)))
 
 
 def whereabouts(state: NameState, segment: str) -> Whereabouts:
@@ -69,18 +73,21 @@ def replicas_wanted(state: NameState, table: TableRow) -> int:
     return max(min(table.replicas, len(state.roster.members)), 1)
 
 
-def table_health(state: NameState) -> tuple[TableHealth, ...]:
+def table_health(state: NameState, *, is_embedded: bool = False) -> tuple[TableHealth, ...]:
     return tuple(
-        _health(state, name, table) for name, table in sorted(state.catalog.listed.items())
+        _health(state, name, table, 1 if is_embedded else table.replicas)
+        for name, table in sorted(state.catalog.listed.items())
     )
 
 
-def _health(state: NameState, name: str, table: TableRow) -> TableHealth:
+def _health(state: NameState, name: str, table: TableRow, wanted: int) -> TableHealth:
     files, holders = state.catalog.files(table), state.roster.holders
     chunks: list[list[SegmentRow]] = [[] for _ in range(table.num_chunks)]
     for row in files:
         chunks[row.chunk].append(row)
-    wanted = replicas_wanted(state, table)
+    possible = replicas_wanted(state, table)
+    latest = state.catalog.versions.get(table.lineage, {}).get(table.version)
+    dead = dead_counts(files)
     fewest = [min((len(holders(row.id)) for row in chunk), default=wanted) for chunk in chunks]
     return TableHealth(
         name=name,
@@ -90,11 +97,19 @@ def _health(state: NameState, name: str, table: TableRow) -> TableHealth:
         num_records=count_records(files),
         num_segments=sum(row.kind is FileKind.RECORDS for row in files),
         chunk_bytes=tuple(sum(row.num_bytes for row in chunk) for chunk in chunks),
-        under_replicated_chunks=tuple(at for at, count in enumerate(fewest) if 0 < count < wanted),
+        under_replicated_chunks=tuple(at for at, n in enumerate(fewest) if 0 < n < possible),
         lost_chunks=tuple(at for at, count in enumerate(fewest) if count == 0),
         moving_chunks=tuple(
             at for at, chunk in enumerate(chunks) if any(_is_moving(state, row) for row in chunk)
         ),
+        chunk_records=tuple(
+            sum(r.num_records - dead.get(r.id, 0) for r in chunk if r.kind is FileKind.RECORDS)
+            for chunk in chunks
+        ),
+        replicas_wanted=wanted,
+        replicas_live=min(fewest, default=wanted),
+        short_chunks=tuple(at for at, count in enumerate(fewest) if 0 < count < wanted),
+        last_write=_version(latest) if latest else None,
     )
 
 

@@ -125,6 +125,7 @@ class TestPage:
         with pytest.raises(gridbatch.JobError):
             table.map(refuse).save(MARKUP, mode="replace")
         traceback = re.compile(f"in refuse.*ValueError: {re.escape(MARKUP)}", re.DOTALL)
+        page.locator("#alerts a").click()
         expect(page.locator("pre.failed")).to_contain_text(traceback)
         expect(page.locator(".task.is-failed").first).to_be_visible()
         expect(page.locator("#alerts")).to_contain_text("1 job failed")

@@ -2,5 +2,5 @@
 
 import sys
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 PYTHON_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -64,7 +64,7 @@ def test_a_field_of_json_lines_is_matched_wherever_it_first_occurs(run):
     ("content", "flags", "records"),
     [
         ("a\nGröße\n".encode("cp1252"), "--encoding cp1252", [{"a": "Größe"}]),
-        (gzip.compress(b'{"a": 1}\n'), "--format jsonl --compression gzip", [{"a": 1}]),
+        (gzip.compress(b'{"a": 1}\n', mtime=0), "--format jsonl --compression gzip", [{"a": 1}]),
         (b"1,2\n", "--no-header --names 'a, b'", [{"a": 1, "b": 2}]),
         (b"x,y\na,b\n1\n", "--skip-rows 1 --pad-short-rows", [{"a": 1, "b": None}]),
         (b"a\tb\n-\t x \n", "--delimiter tab --nulls - --trim", [{"a": None, "b": "x"}]),

@@ -37,7 +37,7 @@ def sql(tmp_path_factory):
     return lambda text, params=None: query(bench, tables, text, params)
 
 
-@pytest.mark.parametrize(("text", "answer"), cases())
+@pytest.mark.parametrize(("text", "answer"), list(cases()))
 def test_case(sql, text, answer):
     if answer and answer[0].startswith("! "):
         name, _, complaint = answer[0][2:].partition(": ")

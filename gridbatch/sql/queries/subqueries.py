@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from gridbatch.expr.bound import Bound, all_of, any_of
+from gridbatch.expr.bound import Bound, all_of, any_of, substitute
 from gridbatch.plan.logical.ordering import Limit
+from gridbatch.plan.logical.records import columns_of
 from gridbatch.sql.faults import at, mismatch, only, unsupported
 from gridbatch.sql.queries.rows import Rows
 from gridbatch.sql.queries.scope import Result
@@ -98,16 +99,19 @@ def _scalar(node: exp.Expr, block: "Block") -> Bound:
     if result.is_total:
         block.rows.join(rows, "left" if rows.links else "inner")
         return result.values[0]
-    (value,) = rows.as_fields(result.values)
-    if result.is_single:
+    (value,) = result.values
+    if result.is_single and not value.can_fail:
+        (value,) = rows.as_fields([value])
         rows.keep([value])
         block.rows.join(rows, "left")
         return value
     rows.free_order()
     totals = Totals(rows)
-    first, count = totals("first", value), totals("count")
+    # The value is computed after the join, as it might fail for a record that nothing asks for.
+    own = columns_of(rows.node, sorted(value.fields.intersection(rows.node.names)))
+    firsts, count = {name: totals("first", field) for name, field in own.items()}, totals("count")
     totals.attach_to(block.rows)
-    return call("only_value", first, count)
+    return call("only_value", call("when", call(">", count, 0), substitute(value, firsts)), count)
 
 
 def _first_if_unlinked(rows: Rows) -> Rows:

@@ -26,7 +26,10 @@ _FORM = """\
 <title>gridbatch</title>
 <h1>This page needs the cluster's key</h1>
 <p><code>gridbatch token --read-only</code> prints it, and the link in the master's log ends in it.
-<form><label>Key <input name="key" type="password" required></label> <button>Open</button></form>
+<form>
+<label>Key <input name="key" type="password" autocomplete="off" required></label>
+<button>Open</button>
+</form>
 """
 
 

@@ -88,7 +88,7 @@ def _health(state: NameState, name: str, table: TableRow, wanted: int) -> TableH
     possible = replicas_wanted(state, table)
     latest = state.catalog.versions.get(table.lineage, {}).get(table.version)
     dead = dead_counts(files)
-    fewest = [min((len(holders(row.id)) for row in chunk), default=wanted) for chunk in chunks]
+    fewest = [min((len(holders(r.id)) for r in chunk), default=table.replicas) for chunk in chunks]
     return TableHealth(
         name=name,
         index=table.layout.index if table.layout else (),
@@ -107,7 +107,7 @@ def _health(state: NameState, name: str, table: TableRow, wanted: int) -> TableH
             for chunk in chunks
         ),
         replicas_wanted=wanted,
-        replicas_live=min(fewest, default=wanted),
+        replicas_live=min([*fewest, wanted]),
         short_chunks=tuple(at for at, count in enumerate(fewest) if 0 < count < wanted),
         last_write=_version(latest) if latest else None,
     )

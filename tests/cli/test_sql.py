@@ -32,6 +32,7 @@ def test_nothing_runs_if_any_statement_has_bad_syntax(run, grid):
     assert grid.tables() == []
 
 
+@pytest.mark.slow
 def test_the_prompt_outlives_an_error(grid):
     ours, theirs = pty.openpty()
     with started("sql", stdin=theirs, stderr=subprocess.STDOUT) as process:

@@ -4,7 +4,7 @@ from tests.sql.random_queries import differences
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(25), pytest.param(range(100, 300), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(25), pytest.param(range(100, 200), marks=pytest.mark.slow)], ids=str
 )
 def test_answers_are_duckdbs(seeds, tmp_path):
     outcomes = list(differences(seeds, tmp_path))

@@ -17,7 +17,12 @@ def rows(grid, name="stock"):
     return [tuple(r.values()) for r in grid.sql(f"from {name} order by all").collect().to_pylist()]
 
 
-@pytest.fixture(params=["", "with (index = 'ID', chunks = 3)"], ids=["plain", "indexed"])
+@pytest.fixture(
+    params=[
+        pytest.param("", id="plain", marks=pytest.mark.slow),
+        pytest.param("with (index = 'ID', chunks = 3)", id="indexed"),
+    ]
+)
 def stock(grid, request):
     assert grid.execute(f"create table stock {request.param} as from {STOCK}") == 3
     return rows(grid)

@@ -56,7 +56,7 @@ def test_the_join_that_moves_nothing_is_first(bench, monkeypatch, alike, other):
 
 def test_builders_gain_only_where_order_is_not_observed(sales, shops):
     pairs = sales.cartesian(shops).filter(field("shop") == field("shop_right"))
-    assert shape(pairs).startswith("Join inner\n")
+    assert shape(pairs).startswith("Join inner where")
     assert shape(pairs, ending=COUNT).startswith("Join inner on shop")
     assert pairs.count() == len(pairs.rows()) == 3
 

@@ -5,10 +5,14 @@ Conditions over a cross join become its keys. Semi, anti and left joins move too
 
 from collections.abc import Sequence
 
+from gridbatch.plan.logical.joins import Join
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.traversal import Roots, count_readers, rebuild, walk
 from gridbatch.plan.rules.order_joins.graph import graph_of, region_under
 from gridbatch.plan.rules.order_joins.search import cheapest_plan
+
+# A longer chain with no inner join comes from a loop, and the search would cost more than it saves.
+_MAX_ONE_SIDED_JOINS = 8
 
 
 def order_joins(roots: Roots) -> Roots:
@@ -17,8 +21,10 @@ def order_joins(roots: Roots) -> Roots:
     taken: set[Node] = set()
     for node in reversed(walk(roots)):
         if node not in taken and (region := region_under(node, readers)):
-            regions[node] = region
             taken.update(region)
+            kinds = [each.match.how for each in region if isinstance(each, Join)]
+            if "inner" in kinds or len(kinds) <= _MAX_ONE_SIDED_JOINS:
+                regions[node] = region
     new: dict[Node, Node] = {}
 
     def reordered(node: Node, inputs: Sequence[Node]) -> Node:

@@ -3,11 +3,22 @@ import os
 import shutil
 import subprocess
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from gridbatch.net.credentials import TlsFiles
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    cases = Counter()
+    for item in items:
+        if sampled := item.get_closest_marker("sampled"):
+            if cases[item.function] % sampled.kwargs["one_in"]:
+                item.add_marker(pytest.mark.slow)
+            cases[item.function] += 1
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from gridbatch.expr.expression import Expression
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_seconds
 
@@ -69,15 +68,6 @@ def microseconds_of(value: object, argument: str, operator: str) -> int:
     return (value - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
-def condition(value: object, argument: str, operator: str) -> Expression:
-    if not isinstance(value, Expression):
-        raise UsageError(
-            f"{operator}: {argument} takes an expression, such as gridbatch.field('day') == 3,"
-            f" not {value!r}."
-        )
-    return value
-
-
 def flag(value: object, argument: str, operator: str) -> bool:
     if value not in (True, False):
         raise UsageError(f"{operator}: {argument} must be True or False, not {value!r}.")
@@ -100,16 +90,3 @@ def directions(descending: object, num_fields: int, operator: str) -> tuple[bool
             f" fields, not {descending!r}."
         )
     return tuple(map(bool, flags))
-
-
-def with_values_named(request: object, values: dict[str, Expression]) -> object:
-    """Put a name in the place of each expression, and add that to `values` under the name."""
-
-    def named(part: object) -> object:
-        if not isinstance(part, Expression):
-            return part
-        name = next((n for n, seen in values.items() if seen is part), f"{part} #{len(values) + 1}")
-        values[name] = part
-        return name
-
-    return tuple(map(named, request)) if isinstance(request, tuple | list) else request

@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict, Unpack, overload
 from gridbatch.client import arguments
 from gridbatch.client.arguments import FieldNames, field_names, optional_field_names
 from gridbatch.client.background import Background
+from gridbatch.client.expression_arguments import with_values_named
 from gridbatch.client.session import Session
 from gridbatch.expr.expression import Expression, as_expression
 from gridbatch.model.errors import UsageError
@@ -288,10 +289,7 @@ class TableBuilders:
         """Derive a field for each expression among the requests, and put its name there."""
         values: dict[str, Expression] = {}
         if isinstance(fields, Mapping):
-            fields = {
-                name: arguments.with_values_named(request, values)
-                for name, request in fields.items()
-            }
+            fields = {name: with_values_named(request, values) for name, request in fields.items()}
         return (self.derive(**values) if values else self)._node, fields
 
     def _call(

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gridbatch.client import arguments
 from gridbatch.client.builders import node_of
+from gridbatch.client.expression_arguments import condition
 from gridbatch.client.preparing import Change, Work
 from gridbatch.client.running import run
 from gridbatch.client.saving import check_commit_id
@@ -32,7 +32,7 @@ async def update(
     if not (isinstance(fields, Mapping) and fields and all(isinstance(f, str) for f in fields)):
         raise UsageError('update: give the new values by field, as in {"city": "Oslo"}.')
     values = {field: as_expression(value) for field, value in fields.items()}
-    chosen = literal(True) if where is None else arguments.condition(where, "where", "update")
+    chosen = literal(True) if where is None else condition(where, "where", "update")
     change = Change(Pin(name), Verb(removing.update, (values, chosen), open_inputs=0))
     return await _count_removed(session, change, "update", commit_id)
 
@@ -53,7 +53,7 @@ def _removal(session: Session, table: Pin, where: object, keys: object, operator
             " where=gridbatch.literal(True)."
         )
     if keys is None:
-        chosen = arguments.condition(where, "where", operator)
+        chosen = condition(where, "where", operator)
         return Change(table, Verb(removing.remove_where, (mode, chosen), open_inputs=0))
     verb = Verb(removing.remove_keys, (mode,), open_inputs=0)
     return Change(table, verb, node_of(keys, session, operator))

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from gridbatch.client.arguments import FieldNames, condition, optional_field_names
+from gridbatch.client.arguments import FieldNames, optional_field_names
+from gridbatch.client.expression_arguments import condition
 from gridbatch.expr.expression import Expression
 
 

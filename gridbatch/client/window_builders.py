@@ -12,6 +12,7 @@ from typing import Any, Self
 from gridbatch.client import arguments
 from gridbatch.client.arguments import FieldNames, field_names, optional_field_names
 from gridbatch.client.builders import TableBuilders
+from gridbatch.client.expression_arguments import with_values_named
 from gridbatch.expr.expression import Expression
 from gridbatch.model.errors import UsageError
 from gridbatch.model.units import parse_seconds
@@ -46,7 +47,7 @@ class WindowBuilders(TableBuilders):
         values: dict[str, Expression] = {}
         functions = []
         for name, request in fields.items():
-            function = _function(name, arguments.with_values_named(request, values))
+            function = _function(name, with_values_named(request, values))
             if function.aggregation and order and frame is None:
                 raise UsageError(
                     f"window: with order_by, {name!r} needs a frame. rows=(None, 0) reaches from"

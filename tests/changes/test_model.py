@@ -159,6 +159,7 @@ class Session:
         assert bag(found) == bag(self.model.changes(since, until)), (since, until, self.steps)
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_random_changes_agree_with_the_model(grid, layout):
     Session(grid, layout, layout).play(8)

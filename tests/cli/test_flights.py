@@ -48,6 +48,7 @@ def test_flights_have_48_duplicates(flights_dir, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_promise_1_tables_that_one_program_indexed_join_in_place_in_another(flights_dir):
     load_both(flights_dir)
     check_join()

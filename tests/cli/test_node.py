@@ -76,6 +76,7 @@ async def test_roles_with_no_flags_work_together_whichever_starts_first(start):
             stop_cleanly(node)
 
 
+@pytest.mark.slow
 async def test_three_roles_take_their_flags_and_stop_on_a_signal(start):
     namenode = start("node", "--role", "namenode", "--listen", ANY_PORT, "--dead-after", "1m")
     flags = ("--listen", ANY_PORT, "--http", ANY_PORT, "--namenode")

@@ -67,6 +67,7 @@ def check_claimed_index(stored, names):
             assert set(bucket_numbers(batch, facts.index, facts.num_chunks)) <= {chunk}, names
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     "seed", [*range(20), *(pytest.param(s, marks=pytest.mark.slow) for s in range(20, 150))]
 )
@@ -74,6 +75,7 @@ def test_a_random_plan_matches_plain_python(grid, seed):
     check_plan(grid, seed)
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     "seed",
     [*range(1000, 1004), *(pytest.param(s, marks=pytest.mark.slow) for s in range(1004, 1040))],
@@ -83,6 +85,7 @@ def test_tiny_batches_and_memory_give_the_same_records_in_the_same_order(grid, c
     assert check_plan(cramped_grid, seed) == roomy_records
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     "seed",
     [*range(2000, 2004), *(pytest.param(s, marks=pytest.mark.slow) for s in range(2004, 2030))],

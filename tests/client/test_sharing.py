@@ -83,6 +83,7 @@ def has_ended(process):
     return True
 
 
+@pytest.mark.slow
 def test_promise_10_programs_that_start_together_get_one_engine_which_ends_after_the_last(folder):
     with programs(folder, "abc") as (*early, last):
         addresses = {program.stdout.readline() for program in (*early, last)}

@@ -79,6 +79,7 @@ async def strike(lab, fault, worker):
             worker.thaw()
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize(
     ("fault", "phase"),
     [

@@ -36,6 +36,7 @@ def double(number, folder):
 """
 
 
+@pytest.mark.slow
 async def test_a_worker_that_joins_late_gets_work_and_the_module_beside_the_script(tmp_path, gate):
     script, module = tmp_path / "script.py", tmp_path / "beside_the_script.py"
     script.write_text(PROGRAM)

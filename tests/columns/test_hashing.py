@@ -107,6 +107,7 @@ def test_a_long_column_hashes_as_mmh3_does():
     assert hashes.tolist() == [mmh3.hash(value, signed=False) for value in values]
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(90))
 def test_fingerprints_are_equal_just_where_keys_are_whatever_their_neighbours(seed):
     _, batch, keys = random_case(seed)

@@ -63,6 +63,7 @@ def words_of(path):
     return re.findall(r"\w+", path.read_text().lower())
 
 
+@pytest.mark.slow
 def test_audit(run):
     mail = generate(3000)
     with duckdb.connect() as database:
@@ -163,6 +164,7 @@ def test_pagerank(run):
     assert list(printed.values()) == sorted(printed.values(), reverse=True)
 
 
+@pytest.mark.slow
 def test_seen_before_reports_the_same_when_it_is_run_again(run, address):
     first, second = sorted((EXAMPLES / "data").glob("scans-*.csv"))
     earlier, later = rows(first.read_text()), rows(second.read_text())

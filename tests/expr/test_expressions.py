@@ -100,6 +100,7 @@ def is_same(x, y):
     return x == y or (x != x and y != y)
 
 
+@pytest.mark.sampled(one_in=5)
 @pytest.mark.parametrize("apply", ARITHMETIC)
 def test_promise_2_arithmetic_is_pythons_or_an_error_at_any_batch_size(apply):
     for types in TYPE_PAIRS:
@@ -283,6 +284,7 @@ def test_three_decimal_factors_stay_exact():
     assert result.to_pylist() == [x * (1 - y) * (1 + z) for x, y, z in rows]
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("apply", ARITHMETIC)
 def test_random_decimals_agree_with_fractions(apply):
     rng = random.Random(2)

@@ -143,6 +143,7 @@ def test_quoted_line_breaks_give_the_same_records_at_any_block_size(tmp_path_fac
     assert [tuple(record.values()) for record in table.to_pylist()] == rows
 
 
+@pytest.mark.slow
 def test_a_record_of_many_megabytes_is_read(tmp_path):
     long = "x\n" * 3_000_000
     path = saved(tmp_path / "a.csv", f'a,b\n1,"{long}"\n2,y\n')

@@ -131,6 +131,7 @@ def agrees(function, got, wanted):
     return got == (pytest.approx(float(wanted), rel=1e-15) if function == "mean" else wanted)
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(3 * len(ANY)))
 def test_promise_2_one_answer_at_any_chunking_batch_size_and_memory(seed, tmp_path):
     rng = random.Random(seed)
@@ -267,6 +268,7 @@ def test_combining_resumes_when_keys_start_to_repeat(tmp_path):
     assert 50_000 <= len(collected(partials)) < 200_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", [[], ["id"], ["parity"]], ids=str)
 def test_promise_8_many_groups_and_many_distinct_values(by, tmp_path):
     num_rows, ws = 150_000, Workspace(MIB, 64 * KIB, tmp_path)
@@ -348,6 +350,7 @@ STATISTICS = {
 }
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("seed", range(16))
 def test_promise_2_statistics_agree_with_duckdb(seed, tmp_path):
     rng = random.Random(seed)
@@ -381,6 +384,7 @@ def test_promise_2_statistics_agree_with_duckdb(seed, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ["median", "count_distinct"])
 def test_promise_8_one_key_with_more_values_than_fit_in_memory(function, tmp_path):
     ws, values = Workspace(MIB, 64 * KIB, tmp_path), np.arange(300_000) * 7 % 300_000

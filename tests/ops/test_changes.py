@@ -31,6 +31,7 @@ def whole(stream):
     return pa.Table.from_batches(stream.batches, stream.schema).combine_chunks()
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(60))
 def test_an_upsert_gives_the_edits_that_its_rules_ask_for(seed, tmp_path):
     rng, records, keys = random_case(seed)
@@ -89,6 +90,7 @@ def test_promise_8_an_upsert_larger_than_memory_spills(tmp_path):
     assert {row["id"]: row["old"] for row in added} == {k: k if k < 4_000 else None for k in keys}
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("seed", range(20))
 def test_equal_records_cancel_however_they_are_cut(seed, tmp_path):
     rng = random.Random(seed)

@@ -73,6 +73,7 @@ def random_sides(seed):
     return rng, left, right, left.schema.names[: len(families)]
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("seed", range(100))
 def test_promise_2_every_kind_of_join_at_any_batch_size_and_memory(seed, tmp_path):
     rng, left, right, keys = random_sides(seed)
@@ -84,6 +85,7 @@ def test_promise_2_every_kind_of_join_at_any_batch_size_and_memory(seed, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(100))
 def test_promise_2_a_broadcast_join_keeps_the_large_sides_order(seed, tmp_path):
     rng, large, small, keys = random_sides(seed)
@@ -98,6 +100,7 @@ def test_promise_2_a_broadcast_join_keeps_the_large_sides_order(seed, tmp_path):
         assert id_tuples(pairs) == [row[::-1] for row in expected]
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(108))
 def test_promise_2_every_kind_of_join_by_either_side_and_with_a_condition(seed, tmp_path):
     rng, left, right, keys = random_sides(seed)
@@ -149,6 +152,7 @@ def test_integer_keys_are_found_however_far_apart(spread, keys, ws):
     assert id_tuples(pairs) == [(row, other) for row, key in lefts for other in rows.get(key, [])]
 
 
+@pytest.mark.sampled(one_in=19)
 @pytest.mark.parametrize("small_side", [None, 0, 1])
 @pytest.mark.parametrize("how", HOWS)
 def test_cheaper_forms_give_the_same_records(how, small_side, tmp_path):

@@ -31,6 +31,7 @@ def directions(rng, keys):
     return rng.choice([None, [rng.random() < 0.5 for _ in keys]])
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(120))
 def test_promise_2_sort_is_stable_at_any_batch_size_and_memory(seed, tmp_path):
     rng, batch, keys = random_case(seed)
@@ -41,6 +42,7 @@ def test_promise_2_sort_is_stable_at_any_batch_size_and_memory(seed, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(90))
 def test_promise_2_top_gives_the_first_records_of_the_sort(seed, tmp_path):
     rng, batch, keys = random_case(seed, max_records=200)
@@ -49,6 +51,7 @@ def test_promise_2_top_gives_the_first_records_of_the_sort(seed, tmp_path):
     assert checked_ids(result, batch) == plain_order(batch, keys, descending)[:n]
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(30))
 def test_many_texts_that_tie_for_long_are_sorted_and_found(seed, tmp_path):
     rng = random.Random(seed)
@@ -76,6 +79,7 @@ def test_nan_is_the_greatest_number_and_nulls_stay_last(tmp_path):
     assert ids(*sort(as_stream(batch), ["k"], ws, [True]).batches) == [1, 3, 2, 4, 0]
 
 
+@pytest.mark.slow
 def test_promise_8_a_sort_far_larger_than_memory_spills_once(tmp_path):
     ws = Workspace(4 * 2**20, 2**17, tmp_path)
     rng = np.random.default_rng(0)
@@ -107,6 +111,7 @@ def test_an_abandoned_sort_removes_its_runs(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(120))
 def test_promise_2_merge_keeps_ties_in_stream_order(seed, tmp_path):
     rng, batch, keys = random_case(seed, max_records=100)
@@ -142,6 +147,7 @@ def test_merge_reads_few_streams_at_once_and_never_spills_the_first(tmp_path):
     assert 0 < ws.counters.bytes_spilled < 100_000
 
 
+@pytest.mark.sampled(one_in=7)
 @pytest.mark.parametrize("seed", range(60))
 def test_ranges_give_a_total_order_with_each_key_in_one_chunk(seed, tmp_path):
     rng, batch, keys = random_case(seed)

@@ -154,6 +154,7 @@ def assert_as_in_duckdb(database, result, records, windowing):
             )
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("seed", range(40))
 def test_promise_2_windows_are_as_in_duckdb(seed, database, tmp_path):
     rng = random.Random(seed)
@@ -191,6 +192,7 @@ def test_promise_2_top_gives_the_first_of_each_key(seed, tmp_path, monkeypatch):
         assert checked_ids(result, records) == expected
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("seed", range(8))
 def test_frames_much_wider_than_a_block(seed, database, tmp_path):
     rng = random.Random(seed)

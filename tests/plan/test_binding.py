@@ -49,6 +49,7 @@ def test_an_expression_may_be_aggregated(sales):
     assert table.rows() == [{"total": 35, "n": 5}]
 
 
+@pytest.mark.sampled(one_in=6)
 @pytest.mark.parametrize(
     ("step", "total"),
     [

@@ -67,6 +67,7 @@ def test_a_lookup_does_not_trust_a_hash_that_no_longer_holds(indexed, build, key
     assert sorted(column(build(indexed).filter(field("id") == key), "v")) == expected
 
 
+@pytest.mark.slow
 def test_cartesian_fetches_the_right_side_once_for_each_worker(remote_grid):
     outer = numbers(remote_grid, 24).rechunk(24).cache()
     blobs = [random.Random(seed).randbytes(10_000) for seed in range(40)]

@@ -13,7 +13,7 @@ from gridbatch.model.units import MIB
 from gridbatch.net.channel import PIECE_BYTES, Channel
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.storage import durable
-from gridbatch.storage.datanode.replica_store import remove_pair
+from gridbatch.storage.datanode.replica_store import file_pair, remove_pair
 from gridbatch.storage.errors import DamagedSegmentError, disk_errors
 from gridbatch.storage.messages import GetSegment, Peer, Piece
 from gridbatch.storage.segments.checksums import (
@@ -85,7 +85,10 @@ async def receive_file(
     early_sync = _EarlySync(path)
     try:
         with disk_errors("write", path):
-            async with aiofiles.open(path, "wb") as file:
+            # No thread creates a file: one that outlives a cancellation would leave it behind.
+            for part in file_pair(path):
+                part.write_bytes(b"")
+            async with aiofiles.open(path, "r+b") as file:
                 while not is_complete:
                     piece, data = await channel.receive(Piece)
                     if num_bytes % BLOCK_BYTES or block_digests(data) != piece.digests:
@@ -101,8 +104,8 @@ async def receive_file(
             await early_sync.finish()
             if num_bytes != piece.total_bytes:
                 raise ProtocolError(f"{num_bytes} bytes came of a segment of {piece.total_bytes}.")
-            content = encode_checksums(num_bytes, digests)
-            await asyncio.to_thread(checksum_path(path).write_bytes, content)
+            async with aiofiles.open(checksum_path(path), "r+b") as checksums:
+                await checksums.write(encode_checksums(num_bytes, digests))
     except BaseException:
         early_sync.cancel()
         with contextlib.suppress(OSError):

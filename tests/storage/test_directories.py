@@ -93,7 +93,6 @@ async def test_with_every_disk_full_a_write_fails_with_the_cause_and_a_drop_free
 ):
     await rig.start(2)
     await rig.save({"kept": [1], "dropped": [2]})
-    await eventually(rig.is_settled)
     full_disks += [rig.folder / "worker-0", rig.folder / "worker-1"]
     with pytest.raises(StorageError, match=r"worker-\d.*No space left"):
         await rig.save({"kept": [3]})

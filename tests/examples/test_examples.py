@@ -191,7 +191,8 @@ def test_the_readme_runs_every_example(run, tmp_path):
     listed = re.findall(r"`python examples/(.*?)`", (EXAMPLES / "README.md").read_text())
     commands = list(map(shlex.split, listed))
     assert {name for name, *_ in commands} == {path.name for path in EXAMPLES.glob("*.py")}
-    for command in commands:
+    # That one needs a database of the reader's. It runs against one in tests/connectors.
+    for command in (each for each in commands if each[0] != "reconcile.py"):
         assert run(*command, address="")
 
 

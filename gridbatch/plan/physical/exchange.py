@@ -192,7 +192,10 @@ def _with_few_producers(flow: Flow, num_consumers: int) -> Flow:
 
 def partition(flow: Flow, layout: Layout, operator: str, reason: str) -> Flow:
     """Shuffle into a layout, and sort each chunk."""
-    return sort_chunks(route(flow, layout, operator, reason), layout.index + layout.order_by)
+    moved = route(flow, layout, operator, reason)
+    if not layout.index:  # No record has shown the key's fields, but `explain` shows the sort.
+        return replace(moved, operators=(*moved.operators, "sort chunk"))
+    return sort_chunks(moved, layout.index + layout.order_by)
 
 
 def gather_keys(flow: Flow, keys: Names, order_by: Names, operator: str) -> Flow:

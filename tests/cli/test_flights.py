@@ -11,6 +11,8 @@ import gridbatch
 from tests.cli.support import finished, started
 from tests.isolation import isolated
 
+pytestmark = pytest.mark.slow
+
 FLIGHT_KEY = "year,month,day,carrier,flight"
 
 
@@ -48,14 +50,12 @@ def test_flights_have_48_duplicates(flights_dir, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 def test_promise_1_tables_that_one_program_indexed_join_in_place_in_another(flights_dir):
     load_both(flights_dir)
     check_join()
 
 
 @isolated
-@pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("replicas", [1, 3])
 def test_promise_1_the_kernel_sees_next_to_no_traffic_in_a_join(flights_dir, replicas):

@@ -18,6 +18,8 @@ from tests.cluster.startup import CREDENTIALS, intact_tables, live_workers, stor
 from tests.dashboard.visitor import fetch
 from tests.isolation import isolated
 
+pytestmark = pytest.mark.slow
+
 GRIDBATCH = [sys.executable, "-m", "gridbatch"]
 ANY_PORT = "127.0.0.1:0"
 
@@ -58,7 +60,6 @@ def stop_cleanly(process, number=signal.SIGTERM):
 
 
 @isolated
-@pytest.mark.slow
 async def test_roles_with_no_flags_work_together_whichever_starts_first(start):
     for is_restart, order in enumerate(itertools.permutations(("worker", "master", "namenode"))):
         nodes = []
@@ -76,7 +77,6 @@ async def test_roles_with_no_flags_work_together_whichever_starts_first(start):
             stop_cleanly(node)
 
 
-@pytest.mark.slow
 async def test_three_roles_take_their_flags_and_stop_on_a_signal(start):
     namenode = start("node", "--role", "namenode", "--listen", ANY_PORT, "--dead-after", "1m")
     flags = ("--listen", ANY_PORT, "--http", ANY_PORT, "--namenode")

@@ -15,6 +15,8 @@ from tests.cli.support import eventually
 from tests.client.support import local_cluster, numbers
 from tests.storage.support import segments_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_status_lists_the_live_workers(run, grid):
     addresses = sorted(worker.address for worker in grid.status().workers)

@@ -18,6 +18,8 @@ from gridbatch.cli.main import app
 from tests.cli.support import eventually, finished, started
 from tests.client.support import local_cluster, numbers
 
+pytestmark = pytest.mark.slow
+
 
 def test_help_imports_nothing_heavy():
     program = (
@@ -50,7 +52,6 @@ def test_a_search_of_files_works_while_another_program_holds_the_data_folder(run
         assert f"connect to {holder.address}" in run("ls", status=1).err
 
 
-@pytest.mark.slow
 def test_one_command_can_feed_another_in_the_same_folder(run, tmp_path):
     run("load - --table a", stdin="x\n1\n2\n")
     with started("cat", "a") as cat:
@@ -63,7 +64,6 @@ def test_an_error_is_one_harmless_line(tmp_path):
     assert outcome.err == "Error: \\x1bc.csv does not exist.\n"
 
 
-@pytest.mark.slow
 def test_a_closed_pipe_ends_it_quietly(grid):
     grid.from_arrow(pa.table({"n": range(500_000)})).save("long")
     with started("cat", "long") as cat:
@@ -78,7 +78,6 @@ def test_a_full_disk_is_an_error(grid):
     assert error.startswith("Error: ") and error.count("\n") == 1
 
 
-@pytest.mark.sampled(one_in=2)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_cancels_the_job_without_a_traceback(tmp_path, number):
     def wait_for_ever(record):
@@ -120,7 +119,6 @@ def on_a_terminal(*arguments, status=0, columns=80):
     return shown.decode().splitlines(), error
 
 
-@pytest.mark.slow
 def test_a_terminal_gets_no_escape_sequences_and_no_torn_columns(grid):
     grid.from_records([{"name": "\x1b]0;title\x07é", "place": "x" * 20}]).save("t")
     assert on_a_terminal("cat", "t")[0] == ["name,place", r"\x1b]0;title\x07é," + "x" * 20]

@@ -6,6 +6,8 @@ import pytest
 from gridbatch import field
 from tests.client.support import bag, rows
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tables(embedded_grid, flights_dir):

@@ -14,6 +14,8 @@ from gridbatch.cluster.launch.folders import read_holder
 from tests.cli.support import eventually, finished
 from tests.client.support import column, numbers
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import sys, gridbatch, helper
 
@@ -83,7 +85,6 @@ def has_ended(process):
     return True
 
 
-@pytest.mark.slow
 def test_promise_10_programs_that_start_together_get_one_engine_which_ends_after_the_last(folder):
     with programs(folder, "abc") as (*early, last):
         addresses = {program.stdout.readline() for program in (*early, last)}
@@ -98,7 +99,6 @@ def test_promise_10_programs_that_start_together_get_one_engine_which_ends_after
     assert sorted(path.name for path in folder.iterdir()) == ["master", "namenode", "worker-0"]
 
 
-@pytest.mark.slow
 def test_killing_the_program_that_started_it_harms_no_other(folder):
     with programs(folder, "a") as (first,):
         print("hang", file=first.stdin, flush=True)
@@ -111,7 +111,6 @@ def test_killing_the_program_that_started_it_harms_no_other(folder):
             assert (grid.address, grid.tables()) == (address, ["later", "visits"])
 
 
-@pytest.mark.slow
 def test_a_killed_engine_is_replaced_by_the_next_program(folder):
     with programs(folder, "a") as (first,):
         first.stdout.readline()
@@ -122,7 +121,6 @@ def test_a_killed_engine_is_replaced_by_the_next_program(folder):
         assert column(grid.table("visits"), "visit") == ["a a a"]
 
 
-@pytest.mark.slow
 def test_those_who_cannot_join_are_told_why(folder, monkeypatch):
     with (
         gridbatch.sync.connect(data_dir=folder, slots=1),

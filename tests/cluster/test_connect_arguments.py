@@ -14,6 +14,8 @@ from gridbatch.net.credentials import default_token_file
 from gridbatch.sync import connect
 from tests.client.support import numbers
 
+pytestmark = pytest.mark.slow
+
 HELD_JOB = """
 import os, sys, time, gridbatch
 

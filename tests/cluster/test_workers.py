@@ -13,6 +13,8 @@ import gridbatch
 from tests.cluster.holds import eventually
 from tests.cluster.lab import ALL_IDS, IDS, sorted_ids
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import os, pathlib, sys, gridbatch
 address, folder = sys.argv[1:]
@@ -36,7 +38,6 @@ def double(number, folder):
 """
 
 
-@pytest.mark.slow
 async def test_a_worker_that_joins_late_gets_work_and_the_module_beside_the_script(tmp_path, gate):
     script, module = tmp_path / "script.py", tmp_path / "beside_the_script.py"
     script.write_text(PROGRAM)
@@ -75,7 +76,6 @@ async def test_promise_2_workers_with_different_hash_seeds_agree_on_groups():
     assert [len(group["hashes"]) for group in found] == counts == [len(ALL_IDS) // 20] * 20
 
 
-@pytest.mark.slow
 async def test_a_backup_task_finishes_for_a_worker_that_never_would(gate):
     def stall(batch):
         if os.environ.get("IS_STRAGGLER"):

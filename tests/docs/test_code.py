@@ -43,6 +43,7 @@ def variables(tmp_path, monkeypatch):
             value.close()
 
 
+@pytest.mark.sampled(one_in=3)
 @pytest.mark.parametrize("page", RUNNABLE_PAGES)
 def test_the_code_prints_what_the_page_shows(page, variables, tmp_path, capfd):
     found = blocks(ROOT / page)

@@ -23,6 +23,8 @@ from bench.general.answers import difference
 from gridbatch.cli.demo.mail import RULES, generate
 from tests.client.support import local_cluster
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NOTES = sorted((EXAMPLES / "data" / "notes").iterdir())
 
@@ -63,7 +65,6 @@ def words_of(path):
     return re.findall(r"\w+", path.read_text().lower())
 
 
-@pytest.mark.slow
 def test_audit(run):
     mail = generate(3000)
     with duckdb.connect() as database:
@@ -164,7 +165,6 @@ def test_pagerank(run):
     assert list(printed.values()) == sorted(printed.values(), reverse=True)
 
 
-@pytest.mark.slow
 def test_seen_before_reports_the_same_when_it_is_run_again(run, address):
     first, second = sorted((EXAMPLES / "data").glob("scans-*.csv"))
     earlier, later = rows(first.read_text()), rows(second.read_text())
@@ -178,14 +178,12 @@ def test_seen_before_reports_the_same_when_it_is_run_again(run, address):
     assert (history.num_records, history.index) == (len(earlier + later), ["barcode"])
 
 
-@pytest.mark.slow
 def test_nightly_meets_each_kind_of_trouble_and_finds_its_answers_right(run):
     printed = run("nightly.py")
     for event in ("run twice", "reverted", "a check failed", "Every answer was right"):
         assert event in printed
 
 
-@pytest.mark.slow
 def test_the_readme_runs_every_example(run, tmp_path):
     (tmp_path / "examples").symlink_to(EXAMPLES)
     listed = re.findall(r"`python examples/(.*?)`", (EXAMPLES / "README.md").read_text())
@@ -215,7 +213,6 @@ FLIGHT_ANSWERS = {
 }
 
 
-@pytest.mark.slow
 def test_flights(run, flights_dir, tmp_path):
     run("flights.py")
     with duckdb.connect() as database:

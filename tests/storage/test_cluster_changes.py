@@ -7,6 +7,8 @@ from gridbatch.model.errors import GridBatchError, UsageError
 from tests.storage.rig import eventually
 from tests.storage.support import HARMS, are_settled, ask
 
+pytestmark = pytest.mark.slow
+
 RECORDS = 3000
 CHUNKS = 10
 
@@ -38,7 +40,6 @@ async def settle(grid, workers, replicas):
     await eventually(is_settled)
 
 
-@pytest.mark.slow
 async def test_promise_1_a_cluster_grows_from_one_worker_to_five_and_shrinks_again():
     async with (
         gridbatch.LocalCluster(workers=1, chunks=CHUNKS, dead_after=8) as cluster,

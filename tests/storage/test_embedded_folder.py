@@ -12,6 +12,8 @@ from gridbatch.model.errors import GridBatchError
 from gridbatch.storage.namenode import server as namenode
 from tests.storage.support import contents
 
+pytestmark = pytest.mark.slow
+
 ON_A_SMALL_DISK = """
 import os, subprocess, sys
 import pyarrow as pa, pytest
@@ -75,7 +77,6 @@ def test_promise_7_a_folder_without_its_worker_names_the_lost_chunk(data_dir, mo
         assert grid.from_records([{"id": 2}]).save("scans", mode="replace").first().id == 2
 
 
-@pytest.mark.slow
 def test_a_full_or_read_only_disk_gets_a_clear_error_and_nothing_is_lost(tmp_path):
     unshare = ["unshare", "--map-root-user", "--mount"]
     probe = [*unshare, "mount", "-t", "tmpfs", "tmpfs", os.fspath(tmp_path)]

@@ -14,6 +14,8 @@ from tests.storage.power_cut import Disk, unpack
 from tests.storage.rig import Rig, eventually
 from tests.storage.support import SCHEMA, segments_of, write_segment
 
+pytestmark = pytest.mark.slow
+
 WORKERS = 2
 STATES = [
     {},

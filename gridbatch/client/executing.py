@@ -30,7 +30,7 @@ async def execute(
 ) -> int:
     name, ignores_case = target_name(text)
     check_table_name(name)
-    name = await spelled(session.dfs, name) if ignores_case else name
+    name = spelled(name, await session.dfs.tables()) if ignores_case else name
     present = await session.dfs.lookup(name)
     schema = None if present is None else load_schema(present.schema)
     match order_of(text, parameters, tables, session.default_chunks, name, schema):

@@ -35,7 +35,6 @@ from gridbatch.plan.steps import (
     given,
 )
 from gridbatch.plan.verbs.calls import output
-from gridbatch.storage.dfs import Dfs
 
 _MIN_SPLIT_BYTES = 2 * MIB
 _SPLITS_WANTED = 16
@@ -50,6 +49,7 @@ class Inputs:
         self._keys: dict[Leaf, _PinKey] = {}
         self._pins: dict[_PinKey, Pin] = {}
         self._named: dict[_PinKey, tuple[PinnedTable, ...]] = {}
+        self._table_names: list[str] = []
         self.tables: list[TableVersion] = []
         self.steps: dict[Leaf, Step] = {}
         self.sources: dict[Leaf, OpenSource] = {}
@@ -68,7 +68,9 @@ class Inputs:
             case Past(name, version, at_us):
                 node = scan(self.add_table(await dfs.pin(name, lease_id, version, at_us)))
             case Stored(str(name), ignores_case):
-                name = await spelled(dfs, name) if ignores_case else name
+                if ignores_case:
+                    self._table_names = self._table_names or await dfs.tables()
+                    name = spelled(name, self._table_names)
                 node = scan((await self._by_name(leaf, Pin(name)))[0])
             case Stored(TableVersion() as table):
                 if id(table) not in self._held:
@@ -186,9 +188,8 @@ class Inputs:
             self.steps[self.rejects[leaf]] = Step(Verb(output, (1,)), (raw,))
 
 
-async def spelled(dfs: Dfs, name: str) -> str:
+def spelled(name: str, names: Sequence[str]) -> str:
     """The name of the table that differs from this one only in letter case, if there is one."""
-    names = await dfs.tables()
     alike = [each for each in names if each.casefold() == name.casefold()]
     if len(alike) > 1 and name not in alike:
         raise SchemaError(f"The table name {name!r} is ambiguous: it may be {' or '.join(alike)}.")

@@ -1,6 +1,7 @@
 """A running task, and the program that a stage gives to its executors."""
 
 import copy
+import functools
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -84,6 +85,13 @@ class Task:
         twin.hints = (*self.hints, *hints)
         return twin
 
+    def chunk_by_chunk(self) -> list["Task"]:
+        """This task and its followers, each for its own chunk alone."""
+        twins = [copy.copy(each) for each in (self, *self.followers)]
+        for twin in twins:
+            twin.hints, twin.followers = self.hints, ()
+        return twins
+
 
 Step = Callable[[Task], Stream]
 """Gives a task's records. Steps are partials of module functions, so that they pickle small."""
@@ -101,8 +109,8 @@ class Program:
         task = Task(context, self.positions, self.memory_holders)
         try:
             self.sink(task)
-            for stream in reversed(task.read_to_the_end):
-                deque(stream.batches, maxlen=0)
+            while task.read_to_the_end:
+                deque(task.read_to_the_end.pop().batches, maxlen=0)
         except JobError as error:
             show_whole_records(error, task.whole_inputs)
             raise
@@ -131,6 +139,7 @@ def subschema(schema: pa.Schema, names: Iterable[str]) -> pa.Schema:
     return pa.schema([schema.field(name) for name in names])
 
 
+@functools.lru_cache(maxsize=64)
 def load_schema(serialized: bytes) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(serialized))
 

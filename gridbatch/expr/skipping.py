@@ -61,6 +61,7 @@ class RangeTest:
         return {position for position in range(len(self.terms)) if outcomes[position] != _TRUE}
 
 
+@functools.lru_cache(maxsize=64)  # Each chunk of a scan asks for the same ones.
 def _test_of(node: Bound, depth: int) -> _Test:
     if node.constant is not None:
         value = node.constant.as_py()

@@ -66,6 +66,13 @@ def test_a_division_stays_above_the_join_that_removes_its_zeros(bench, sales, sh
     assert query(bench, {"sales": sales, "shops": shops}, text).rows() == [{"id": 3}]
 
 
+def test_a_division_over_a_cartesian_stays_behind_a_guard_that_needs_both_sides(bench):
+    left = bench.table("left", {"x": [0, 5]}, {"x": [2]})
+    right = bench.table("right", {"y": [2, 5], "least": [1, 1]})
+    pairs = left.cartesian(right).filter(field("x") >= field("least"))
+    assert pairs.filter(10 // field("x") == field("y")).count() == 2
+
+
 @pytest.mark.parametrize(
     ("condition", "how"),
     [

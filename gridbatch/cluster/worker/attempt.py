@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from gridbatch.cluster.background import gather_all
 from gridbatch.cluster.orders import (
@@ -34,6 +35,7 @@ from gridbatch.model.task import SegmentFile
 from gridbatch.model.version import PYTHON_VERSION, VERSION
 from gridbatch.storage.datanode.server import DataNode
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 0.1
@@ -67,6 +69,9 @@ class Attempt:
         self._segment_turns = asyncio.Semaphore(_SEGMENTS_AT_ONCE)
         self._bulk_bytes = 0
         self._summary_bytes = 0
+        self._fetches_nothing = all(
+            facilities.datanode.has_at_hand(each) for read in order.chunks for each in read.segments
+        ) and all(address == facilities.address for each in outputs for address in each.addresses)
 
     async def run(self) -> None:
         """Tell the master how it ended."""
@@ -95,8 +100,8 @@ class Attempt:
         self._check_versions()
         self._facilities.executors.start()
         started_at = time.monotonic()
-        segments = await gather_all(map(self._local_chunk, range(len(order.chunks))))
-        parts = await gather_all(map(self._local_parts, range(len(order.parts))))
+        segments = await self._for_inputs(map(self._local_chunk, range(len(order.chunks))))
+        parts = await self._for_inputs(map(self._local_parts, range(len(order.parts))))
         fetch_seconds = time.monotonic() - started_at
         reply = await self._compute(tuple(segments), tuple(parts))
         computed_at = time.monotonic()
@@ -127,10 +132,14 @@ class Attempt:
             )
             raise AttemptError(Cause.PROGRAM, error)
 
+    async def _for_inputs(self, steps: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+        """Side by side only if some will wait, since an asyncio task costs more than the step."""
+        return [await step for step in steps] if self._fetches_nothing else await gather_all(steps)
+
     async def _local_chunk(self, table_input: int) -> tuple[SegmentFile, ...]:
         read, name = self._order.chunks[table_input], self._spec.table_names[table_input]
         try:
-            return tuple(await gather_all(map(self._local_segment, read.segments)))
+            return tuple(await self._for_inputs(map(self._local_segment, read.segments)))
         except DataLossError as error:
             table = "an unnamed table" if name is None else f"table {name!r}"
             named = DataLossError(f"Chunk {read.chunk} of {table} cannot be read. {error}")

@@ -112,9 +112,11 @@ class JobFiles:
         return SegmentFile(path, *sizes, segment.statistics, None, segment, vector), num_fetched
 
     async def _local_path(self, segment: Segment) -> tuple[str, int]:
-        fetch = self._segments.get(segment.id)
+        datanode, fetch = self._peers.datanode, self._segments.get(segment.id)
+        if fetch is None and datanode.has_at_hand(segment):
+            return str((await datanode.local_path(segment, self.folder))[0]), 0
         if fetch is None or fetch.has_failed:
-            task = asyncio.create_task(self._peers.datanode.local_path(segment, self.folder))
+            task = asyncio.create_task(datanode.local_path(segment, self.folder))
             fetch = self._segments[segment.id] = _Fetch(task)
         path, num_fetched = await fetch.result()
         if path.parent != self.folder:  # A replica, which repair may move or replace.
@@ -133,6 +135,8 @@ class JobFiles:
             by_address.setdefault(outputs.addresses[holder], []).append(attempt)
         own = by_address.pop(self._peers.endpoint.address or "", [])
         files = {a: PartFile(a, f"{self._output_prefix}{a}", part) for a in own}
+        if not by_address:
+            return tuple(files[attempt] for attempt in outputs.attempts), 0
         turns = asyncio.Semaphore(_PEERS_AT_ONCE)
 
         async def fetch_from(address: str, attempts: Sequence[int]) -> int:

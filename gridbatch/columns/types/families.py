@@ -54,6 +54,7 @@ _KINDS = (
     (pa.types.is_duration, KeyKind.DURATION),
     (pa.types.is_null, KeyKind.NULL),
 )
+_kinds_by_id: dict[int, KeyKind | None] = {}
 
 
 def key_kind(data_type: pa.DataType) -> KeyKind | None:
@@ -62,4 +63,7 @@ def key_kind(data_type: pa.DataType) -> KeyKind | None:
         return key_kind(data_type.storage_type)
     if pa.types.is_timestamp(data_type):
         return KeyKind.ZONED_TIMESTAMP if data_type.tz else KeyKind.NAIVE_TIMESTAMP
-    return next((kind for matches, kind in _KINDS if matches(data_type)), None)
+    if data_type.id not in _kinds_by_id:
+        kinds = (kind for matches, kind in _KINDS if matches(data_type))
+        _kinds_by_id[data_type.id] = next(kinds, None)
+    return _kinds_by_id[data_type.id]

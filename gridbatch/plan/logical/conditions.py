@@ -54,6 +54,7 @@ def join_on(left: Node, right: Node, how: str, conditions: Sequence[Bound]) -> J
         where,
         tuple(field for field in fields if where is not None and field[2] in where.fields),
         merges_keys=False,
+        is_declared=True,
     )
 
 

@@ -50,6 +50,8 @@ class Join(Binary):
     """What the names in `where` stand for."""
     merges_keys: bool = True
     """Where the left record is missing, its key fields take the right's values."""
+    is_declared: bool = False
+    """As in SQL, which does not say in what order the conditions on its pairs are tested."""
 
     def checked_schema(self) -> pa.Schema:
         self.match.check(self.left, self.right)

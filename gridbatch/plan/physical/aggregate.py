@@ -23,7 +23,7 @@ from gridbatch.plan.arrangement import NO_CLAIMS, Arrangement, Names, listed, wi
 from gridbatch.plan.estimates import estimate, estimated_bytes
 from gridbatch.plan.logical.keyed import Aggregate
 from gridbatch.plan.logical.node import Observed
-from gridbatch.plan.physical.bundles import end_to_end
+from gridbatch.plan.physical.bundles import end_to_end, has_small_chunks, spanning
 from gridbatch.plan.physical.exchange import (
     chunks_for,
     chunks_to_hash,
@@ -64,7 +64,9 @@ def plan_aggregate(node: Aggregate, flow: Flow) -> Flow:
     else:
         by_hashing = partial(aggregate_unordered, is_partial=False)
         unsorted = replace(known, order=())
-        result = _then(node, records.in_place(_IN_PLACE), "aggregate", by_hashing, unsorted)
+        is_light = not is_ordered and has_small_chunks(flow, estimated_bytes(node.source))
+        records = (spanning(records) if is_light else records).in_place(_IN_PLACE)
+        result = _then(node, records, "aggregate", by_hashing, unsorted, ignores_chunks=is_light)
     if not is_ordered:
         return result
     return sort_chunks(result, promised.order if promised else known.key_order(keys))
@@ -159,9 +161,18 @@ def _then(
     operator: str,
     aggregator: Aggregator,
     arrangement: Arrangement = NO_CLAIMS,
+    ignores_chunks: bool = False,
 ) -> Flow:
-    arguments = (aggregator, node.keys, node.aggregations)
-    return flow.then(operator, _aggregate, *arguments, holds_memory=True, arrangement=arrangement)
+    return flow.then(
+        operator,
+        _aggregate,
+        aggregator,
+        node.keys,
+        node.aggregations,
+        holds_memory=True,
+        ignores_chunks=ignores_chunks,
+        arrangement=arrangement,
+    )
 
 
 def _aggregate(

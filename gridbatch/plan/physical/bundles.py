@@ -1,7 +1,8 @@
 """Running several small chunks in one task, since a task has a cost however little it does.
 
 The task does for each chunk in turn just what that chunk's own task would have done, so its output
-is theirs laid end to end. Only the steps after `end_to_end` run once for all of the chunks.
+is theirs laid end to end. The steps after `end_to_end` run once for all of the chunks, and so do
+those just before it that ignore chunks.
 """
 
 import itertools
@@ -15,13 +16,14 @@ from gridbatch.execution.task import Sink, Slot, Step, Task
 from gridbatch.model.graph import TableInput
 from gridbatch.model.units import KIB, MIB
 from gridbatch.plan.physical.drafts import Draft, Input, by_input
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.flow import Flow, Spanning
 
 _BYTES_FOR_A_SLOT = 256 * KIB
 _BYTES_FOR_A_SECOND_TURN = 16 * MIB
 _MAX_BUNDLE_BYTES = 64 * MIB
 _MAX_JOINED_BYTES = 512 * MIB
 _MAX_INPUTS = 128
+_SMALL_CHUNK_BYTES = 2 * MIB
 
 
 def bundle_size(draft: Draft, num_slots: int) -> int:
@@ -44,7 +46,18 @@ def end_to_end(flow: Flow) -> Flow:
     """For a stage's last steps, if they ignore chunks and do better the more records they see."""
     if flow.num_chunks == 1 or flow.joins_chunks:
         return flow
-    return replace(flow, step=partial(_with_followers, flow.step), loosen=None, joins_chunks=True)
+    return replace(spanning(flow), joins_chunks=True)
+
+
+def spanning(flow: Flow) -> Flow:
+    """For an operator that ignores chunks, so that it can be set up once for all of a task's."""
+    step = flow.step if isinstance(flow.step, Spanning) else Spanning(_with_followers, flow.step)
+    return replace(flow, step=step, loosen=None)
+
+
+def has_small_chunks(flow: Flow, num_bytes: float) -> bool:
+    """Whether setting up an operator for each chunk would cost about as much as its work."""
+    return flow.num_chunks > 1 and num_bytes <= flow.num_chunks * _SMALL_CHUNK_BYTES
 
 
 def bundled(draft: Draft, size: int) -> Draft:
@@ -83,6 +96,13 @@ def _all_at_once(sink: Sink, members: Sequence[Mapping[Slot, Slot]], task: Task)
 
 
 def _with_followers(step: Step, task: Task) -> Stream:
-    stream = step(task)
-    later = (batch for follower in task.followers for batch in step(follower).batches)
-    return Stream(stream.schema, itertools.chain(stream.batches, later))
+    if not task.followers:
+        return step(task)
+    first, *rest = task.chunk_by_chunk()
+    num_checked = len(task.read_to_the_end)
+    stream = step(first)
+    later = (batch for follower in rest for batch in step(follower).batches)
+    whole = Stream(stream.schema, itertools.chain(stream.batches, later))
+    if len(task.read_to_the_end) > num_checked:  # Then no follower may stay unopened.
+        task.read_to_the_end.append(whole)
+    return whole

@@ -26,6 +26,10 @@ class Leeway(NamedTuple):
     """Those of columns/encodings.py."""
 
 
+class Spanning(partial[Any]):
+    """A step that, given a task with followers, gives the records of all of their chunks."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Flow:
     step: Step
@@ -66,6 +70,7 @@ class Flow:
         function: Callable[..., Any],
         *arguments: Any,
         holds_memory: bool = False,
+        ignores_chunks: bool = False,
         **claims: Any,
     ) -> "Flow":
         """Go on with `function(stream, *arguments, task)` in the same task.
@@ -80,7 +85,7 @@ class Flow:
         }
         return replace(
             self,
-            step=stepping(self.step, function, *arguments),
+            step=stepping(self.step, function, *arguments, ignores_chunks=ignores_chunks),
             operators=(*self.operators, operator) if operator else self.operators,
             depth=self.depth + 1,
             memory_holders=self.memory_holders + holds_memory,
@@ -149,8 +154,12 @@ def total_bytes(sizes: Iterable[Size | None]) -> Size | None:
     return sum(known[1:], known[0]) if len(known) == len(listed) else None
 
 
-def stepping(source: Step, function: Callable[..., Any], *arguments: Any) -> Callable[[Task], Any]:
-    return partial(_apply, source, function, arguments)
+def stepping(
+    source: Step, function: Callable[..., Any], *arguments: Any, ignores_chunks: bool = False
+) -> Callable[[Task], Any]:
+    """With `ignores_chunks`, one call may stand for those on each of several chunks."""
+    kind = Spanning if ignores_chunks and isinstance(source, Spanning) else partial
+    return kind(_apply, source, function, arguments)
 
 
 def _apply(source: Step, function: Callable[..., Any], arguments: Any, task: Task) -> Any:

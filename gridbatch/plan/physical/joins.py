@@ -16,8 +16,9 @@ from gridbatch.plan.estimates import estimate, estimated_bytes
 from gridbatch.plan.logical.calls import JoinCall
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Join
 from gridbatch.plan.logical.node import Observed, only
+from gridbatch.plan.physical.bundles import spanning
 from gridbatch.plan.physical.calls import call_on_aligned
-from gridbatch.plan.physical.flow import Flow, Leeway
+from gridbatch.plan.physical.flow import Flow, Leeway, Spanning
 from gridbatch.plan.physical.meeting import Meeting, meet_in_any_order, meet_in_order
 from gridbatch.plan.physical.wanted_keys import joined_origins, with_wanted_keys
 
@@ -34,6 +35,11 @@ def plan_join(node: Join, *sides: Flow) -> Flow:
     else:
         meeting = meet_in_order(match, sides)
     cheap_sides = [side.given(cheaper_forms=True) for side in meeting.sides]
+    if meeting.ignores_chunks:
+        shared = meeting.held_side if meeting.is_broadcast else None
+        cheap_sides = [
+            side if n == shared else spanning(side) for n, side in enumerate(cheap_sides)
+        ]
     meeting = with_wanted_keys(node, _opened_late(node, replace(meeting, sides=cheap_sides)))
     join = partial(
         join_records,
@@ -50,7 +56,8 @@ def plan_join(node: Join, *sides: Flow) -> Flow:
         run = partial(join, keeps_forms=leeway.cheaper_forms, shared_as=shared_as)
         operator = "join" if match.keys[LEFT] else "cartesian"
         has_lone_record = any(estimate(side).records <= 1 for side in node.inputs)
-        return _pairing(meeting, operator, _records, run, has_lone_record=has_lone_record)
+        flow = _pairing(meeting, operator, _records, run, has_lone_record=has_lone_record)
+        return replace(flow, step=Spanning(flow.step)) if meeting.ignores_chunks else flow
 
     return replace(
         joined(Leeway()),

@@ -11,7 +11,7 @@ from gridbatch.model.units import MIB
 from gridbatch.ops.aggregate.streams import partial_aggregate
 from gridbatch.plan.arrangement import Arrangement, Names, routes_alike, without_repeats
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Match
-from gridbatch.plan.physical.bundles import end_to_end
+from gridbatch.plan.physical.bundles import end_to_end, has_small_chunks
 from gridbatch.plan.physical.exchange import (
     broadcast,
     chunks_for,
@@ -49,6 +49,8 @@ class Meeting:
     """This side is looked up by hashing. With none, both are sorted."""
     is_broadcast: bool = False
     """The held side is the same for every task."""
+    ignores_chunks: bool = False
+    """Several chunks of each side may be paired as one."""
 
 
 def meet_in_order(
@@ -105,14 +107,16 @@ def meet_in_any_order(
         if match.how in _KINDS_THAT_BROADCAST[sent]:
             return _broadcast(match, unsorted, sent)
     hashed_on = _hashed_on(match, sides)
+    fits_whole = sizes_bytes[small] <= _max_held_bytes(sides[small])
     if _lie_alike(sides, hashed_on):
+        is_light = fits_whole and has_small_chunks(sides[big], sizes_bytes[big])
         is_sorted = all(len(positions) == len(match.keys[LEFT]) for positions in hashed_on) and all(
             side.arrangement.has_runs_of(keys) for side, keys in zip(sides, match.keys, strict=True)
         )
         fits = sizes_bytes[small] / sides[small].num_chunks <= _max_held_bytes(sides[small])
-        if is_sorted and not (fits and sides[big].merges_segments):
+        if is_sorted and not (is_light or (fits and sides[big].merges_segments)):
             return _merged(match, [side.in_place(_ALIKE) for side in sides], hashed_on[LEFT])
-        return _hashed(match, [side.in_place(_ALIKE) for side in unsorted], small)
+        return _hashed(match, [side.in_place(_ALIKE) for side in unsorted], small, is_light)
     anchors = _anchors(sides, hashed_on, (big, small))
     if tests_keys_only and match.keys[RIGHT] and anchors[:1] != [RIGHT]:
         moving = end_to_end(unsorted[RIGHT].given(cheaper_forms=True))
@@ -133,7 +137,8 @@ def meet_in_any_order(
         flow.in_place(_STAYS) if side == anchor else route(flow, layouts[side], "join", reason)
         for side, flow in enumerate(unsorted)
     ]
-    return _hashed(match, moved, small)
+    is_light = fits_whole and has_small_chunks(moved[big], sizes_bytes[big])
+    return _hashed(match, moved, small, is_light)
 
 
 def _fewer_repeats(stream: Stream, keys: Names, task: Task) -> Stream:
@@ -192,13 +197,13 @@ def _broadcast(match: Match, sides: Sequence[Flow], small: int) -> Meeting:
     big = sides[1 - small].in_place("join: the other side is broadcast, so this one stays")
     big = replace(big, stays_local=big.stays_local and bool(big.arrangement.layout))
     sent = broadcast(sides[small], big.num_chunks, "it is the small side of a join")
-    if small == RIGHT:
-        return Meeting((big, sent), match.keys, big.arrangement, small, is_broadcast=True)
-    return Meeting((sent, big), match.keys, Arrangement(), small, is_broadcast=True)
+    pair, known = ((big, sent), big.arrangement) if small == RIGHT else ((sent, big), Arrangement())
+    return Meeting(pair, match.keys, known, small, is_broadcast=True, ignores_chunks=True)
 
 
-def _hashed(match: Match, sides: Sequence[Flow], held_side: int) -> Meeting:
-    return Meeting(sides, match.keys, replace(sides[LEFT].arrangement, order=()), held_side)
+def _hashed(match: Match, sides: Sequence[Flow], held_side: int, is_light: bool = False) -> Meeting:
+    unsorted = replace(sides[LEFT].arrangement, order=())
+    return Meeting(sides, match.keys, unsorted, held_side, ignores_chunks=is_light)
 
 
 def _merged(

@@ -88,6 +88,7 @@ def _evaluating(
         function,
         expressions,
         (),
+        ignores_chunks=True,
         arrangement=arrangement,
         is_rereadable=flow.is_rereadable,
         origins=flow.origins,
@@ -99,7 +100,8 @@ def _loosened(
     flow: Flow, function: Callable[..., Stream], expressions: Any, names: Names, leeway: Leeway
 ) -> Step:
     source = flow.step_given(leeway._replace(cheaper_forms=True))
-    return stepping(source, function, expressions, frozenset(names if leeway.cheaper_forms else ()))
+    encoded = frozenset(names if leeway.cheaper_forms else ())
+    return stepping(source, function, expressions, encoded, ignores_chunks=True)
 
 
 def _project(

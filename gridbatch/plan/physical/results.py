@@ -15,12 +15,13 @@ from gridbatch.formats.export.on_workers import write_chunk
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.results import Count, Deliver, KnownCount, Save, WriteFiles
+from gridbatch.plan.physical.bundles import end_to_end
 from gridbatch.plan.physical.drafts import Draft
 from gridbatch.plan.physical.flow import Flow
 
 
 def plan_count(node: Count, flow: Flow) -> Draft:
-    records = flow.given(any_order=True, cheaper_forms=True)
+    records = end_to_end(flow.given(any_order=True, cheaper_forms=True))
     return records.draft("count", _count, work_bytes=flow.work_bytes)
 
 
@@ -29,8 +30,9 @@ def plan_known_count(node: KnownCount) -> Draft:
 
 
 def plan_deliver(node: Deliver, flow: Flow) -> Draft:
-    work_bytes = None if node.shown is Observed.LAYOUT else flow.work_bytes
-    return flow.draft(None, ports.send, num_parts=1, work_bytes=work_bytes)
+    if node.shown is Observed.LAYOUT:
+        return flow.draft(None, ports.send, num_parts=1)
+    return end_to_end(flow).draft(None, ports.send, num_parts=1, work_bytes=flow.work_bytes)
 
 
 def plan_write_files(node: WriteFiles, flow: Flow) -> Draft:

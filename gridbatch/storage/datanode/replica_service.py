@@ -79,11 +79,12 @@ class ReplicaService:
         ]
         return Verified(len(held), sum(held.values()), tuple(damaged))
 
+    def is_trusted(self, segment: str) -> bool:
+        return segment in self._store.held and (self._trusted is None or segment in self._trusted)
+
     async def is_usable(self, segment: str) -> bool:
         """Damage seldom comes alone, and a task should not fail once for each bad replica."""
-        if self._trusted is None or segment in self._trusted:
-            return segment in self._store.held
-        return await self.verify(segment)
+        return self.is_trusted(segment) or await self.verify(segment)
 
     async def verify(self, segment: str, rate: TokenBucket | None = None) -> bool:
         """Read a replica through, and return whether it is held and intact."""

@@ -117,6 +117,10 @@ class DataNode:
     def disk(self) -> Disk:
         return self._store.disk()
 
+    def has_at_hand(self, segment: Segment) -> bool:
+        """Whether `local_path` would return without waiting."""
+        return self._replicas.is_trusted(segment.id)
+
     async def local_path(self, segment: Segment, cache_dir: Path) -> tuple[Path, int]:
         """Return a file to read the segment from, and the bytes that had to be fetched for it."""
         if await self._replicas.is_usable(segment.id):

@@ -1,5 +1,6 @@
 """The ranges of a segment's fields that the catalog keeps, and what a planner learns from them."""
 
+import functools
 import math
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
@@ -36,6 +37,9 @@ def unpack(packed: bytes) -> Any:
     return msgpack.unpackb(packed, ext_hook=_number)
 
 
+_unpacked_statistics = functools.lru_cache(maxsize=1024)(unpack)
+
+
 def _number(code: int, digits: bytes) -> int | Decimal:
     return int(digits) if digits.removeprefix(b"-").isdigit() else Decimal(digits.decode())
 
@@ -55,7 +59,7 @@ def pack_statistics(ranges: Mapping[str, ValueRange], sorted_by: Collection[str]
 
 
 def segment_ranges(segment: Segment | SegmentFile, names: Iterable[str]) -> dict[str, ValueRange]:
-    known = unpack(segment.statistics) if segment.statistics else {}
+    known = _unpacked_statistics(segment.statistics) if segment.statistics else {}
     stored = segment if isinstance(segment, Segment) else segment.stored
     if stored and stored.origin:
         sources = {name: name for name in known} | dict(stored.origin.renamed)

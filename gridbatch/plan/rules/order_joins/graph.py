@@ -30,6 +30,8 @@ class Graph:
     """None of them can fail."""
     last_conditions: list[Bound] = field(default_factory=list)
     """Those that can, which must meet no more records than they did."""
+    is_declared: bool = True
+    """All of its joins are, so one of those conditions may yet be a key."""
     outputs: dict[str, Bound] = field(default_factory=dict)
 
 
@@ -104,6 +106,7 @@ def graph_of(region: list[Node], new: Mapping[Node, Node]) -> Graph:
         elif isinstance(node, Project):
             meanings[node] = {name: substitute(value, own) for name, value in node.columns}
         elif isinstance(node, Join):
+            graph.is_declared &= node.is_declared
             if node.match.how == "inner":
                 other = fields_of(node.right)
                 graph.conditions += conditions_of(node, own, other)

@@ -46,7 +46,7 @@ class Sizes:
         self._holders = {key: self._holding(names) for key, names in self._equal.items()}
         for tables in self._holders.values():
             self._link(tables)
-        for condition in graph.last_conditions:
+        for condition in graph.last_conditions if graph.is_declared else ():
             # The alternative is to compute it for every pair of records.
             if self._is_edge(condition) and not self._is_connected(self._tables_of([condition])):
                 self._add(condition)

@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -26,12 +26,13 @@ from gridbatch.model.tables import (
     TableVersion,
     Target,
 )
+from gridbatch.model.values import value
 from gridbatch.storage.segments.statistics import field_ranges
 
 _MAX_TICKS = 2**63 - 1
 
 
-@dataclass(frozen=True)
+@value
 class Alteration:
     """Done in the order of its fields, so `types` goes by the new names."""
 

@@ -1,7 +1,7 @@
 """From an action to a recipe: opening its inputs, and deciding what each save needs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ from gridbatch.formats.source import REJECTS_SCHEMA
 from gridbatch.model.errors import TableExistsError
 from gridbatch.model.graph import Pin, Replanning
 from gridbatch.model.tables import SaveMode, TableVersion, Target
+from gridbatch.model.values import value
 from gridbatch.plan.logical.node import Node, Observed
 from gridbatch.plan.logical.results import Count, Deliver, WriteFiles
 from gridbatch.plan.logical.unknown import has_unknown_schema
@@ -43,7 +44,7 @@ DELIVER_CHUNKS = Verb(Deliver, (Observed.LAYOUT,), open_inputs=0)
 _INPUTS_NAMED = 8
 
 
-@dataclass(frozen=True)
+@value
 class Save:
     node: Lazy
     name: str | None
@@ -52,7 +53,7 @@ class Save:
     keep_seconds: float | None = None
 
 
-@dataclass(frozen=True)
+@value
 class Change:
     """One that is planned on what its table holds, and again if that changes before the commit."""
 
@@ -63,7 +64,7 @@ class Change:
     keeps_absent_fields: bool = False
 
 
-@dataclass(frozen=True)
+@value
 class Work:
     """What one job is to do."""
 
@@ -90,7 +91,7 @@ class Work:
         return f"{self.description} from {', '.join(input_names[:_INPUTS_NAMED])}{more}"
 
 
-@dataclass(frozen=True)
+@value
 class Prepared:
     ends: list[Lazy]
     inputs: Inputs

@@ -5,7 +5,6 @@ import contextlib
 import shutil
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from gridbatch.model.errors import GridBatchError, JobCancelledError
 from gridbatch.model.graph import LAST_STAGE, JobGraph
 from gridbatch.model.ids import new_id
 from gridbatch.model.reports import JobState
+from gridbatch.model.values import value
 from gridbatch.model.warnings import pass_on
 from gridbatch.plan.binding import bind
 from gridbatch.plan.explain import explain
@@ -33,7 +33,7 @@ from gridbatch.udf.shipping.packing import forget, pack
 _CLEAN_UP_SECONDS = 10
 
 
-@dataclass(frozen=True)
+@value
 class Finished:
     graph: JobGraph
     outcome: JobOutcome

@@ -1,7 +1,5 @@
 """The requests that the master and the workers serve."""
 
-from dataclasses import dataclass
-
 from gridbatch.cluster.orders import Events, Orders, Printed, WorkerInfo
 from gridbatch.cluster.views import (
     Activity,
@@ -22,7 +20,7 @@ RECONNECT_SECONDS = 0.2
 """The pause between tries to reach a node that is away."""
 
 
-@dataclass(frozen=True)
+@value
 class ClusterAddress:
     namenode_address: str
     cluster_id: str | None

@@ -1,16 +1,17 @@
 """What operators take and give."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from gridbatch.model.task import TaskCounters
+from gridbatch.model.values import value
 
 
-@dataclass(frozen=True)
+@value
 class Stream:
     """Records in one pass. Every batch has exactly `schema`; any may be empty or a slice."""
 
@@ -18,7 +19,7 @@ class Stream:
     batches: Iterator[pa.RecordBatch]
 
 
-@dataclass(frozen=True)
+@value
 class Aligned:
     """Batches of one length, where row i of each is an argument of one call."""
 
@@ -27,7 +28,7 @@ class Aligned:
     """In an outer join, the rows that each side really has; its others hold nulls. None is all."""
 
 
-@dataclass(frozen=True)
+@value
 class AlignedStream:
     schemas: tuple[pa.Schema, ...]
     groups: Iterator[Aligned]
@@ -38,7 +39,7 @@ class AlignedStream:
         return cls((stream.schema,), (Aligned((batch,)) for batch in stream.batches))
 
 
-@dataclass(frozen=True)
+@value
 class Workspace:
     """The room that one operator may use."""
 

@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,9 +14,10 @@ from gridbatch.formats.export.rendering import as_text
 from gridbatch.formats.reader import ReadSettings
 from gridbatch.formats.source import Source
 from gridbatch.model.errors import SchemaError, UsageError, unknown_field
+from gridbatch.model.values import value
 
 
-@dataclass(frozen=True)
+@value
 class Opening:
     settings: ReadSettings
     job_dir: Path | None

@@ -7,13 +7,13 @@ import io
 import os
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import starmap
 from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from gridbatch.model.errors import StorageError
+from gridbatch.model.values import value
 
 OUTPUT_FORMAT_VERSION = 1
 _MAGIC = b"GBTO"
@@ -27,7 +27,7 @@ class Block(NamedTuple):
     checksum: int
 
 
-@dataclass(frozen=True)
+@value
 class PartFile:
     """Where on this machine the blocks that one attempt wrote for one part are."""
 

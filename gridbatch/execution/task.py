@@ -4,7 +4,6 @@ import copy
 import functools
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from gridbatch.expr.bound import Bound
 from gridbatch.model.errors import JobError
 from gridbatch.model.task import TaskContext
 from gridbatch.model.units import KIB, MIB
+from gridbatch.model.values import value
 
 MAX_BATCH_BYTES = 8 * MIB
 _MIN_BATCH_BYTES = 64 * KIB
@@ -99,7 +99,7 @@ Sink = Callable[[Task], None]
 """Runs a whole task."""
 
 
-@dataclass(frozen=True)
+@value
 class Program:
     sink: Sink
     positions: Mapping[Slot, int]

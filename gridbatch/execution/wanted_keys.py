@@ -14,6 +14,7 @@ from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.execution.task import Hint, Slot, Step, Task
 from gridbatch.expr.binding import bind
 from gridbatch.expr.expression import field
+from gridbatch.model.values import value
 
 MAX_RECORDS = 100_000
 _MAX_LISTED_RECORDS = 2048
@@ -21,7 +22,7 @@ _MAX_LISTED_RECORDS = 2048
 _WITHOUT_RANGES = (KeyKind.NULL, KeyKind.DURATION)
 
 
-@dataclass(frozen=True)
+@value
 class KeyUse:
     """A field of the small side's key, and the stored field that must equal it."""
 

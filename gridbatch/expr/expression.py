@@ -18,11 +18,12 @@ from gridbatch.expr.namespaces import TextMethods, TimeMethods
 from gridbatch.expr.spelling import Text, spell
 from gridbatch.expr.trees import bottom_up, flatten, reduce_tree, unflatten
 from gridbatch.model.errors import UsageError, did_you_mean
+from gridbatch.model.values import value
 
 _Method = Callable[["Expression", Any], "Expression"]
 
 
-@dataclass(frozen=True)
+@value
 class Call:
     """An Arrow function, and those of its arguments that are settings rather than data."""
 

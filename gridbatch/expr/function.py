@@ -3,13 +3,13 @@
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 
 from gridbatch.columns.constants import Value
 from gridbatch.expr.spelling import Spelling, show_settings
+from gridbatch.model.values import value
 
 if TYPE_CHECKING:
     from gridbatch.expr.bound import Bound
@@ -28,7 +28,7 @@ class Scope(Protocol):
         """Compute so that only the needed records can fail. The others' values are arbitrary."""
 
 
-@dataclass(frozen=True)
+@value
 class Function:
     name: str
     spelling: Spelling

@@ -13,9 +13,10 @@ from gridbatch.expr.bound import Bound
 from gridbatch.formats.options import Options
 from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.rejects import BadRows
+from gridbatch.model.values import value
 
 
-@dataclass(frozen=True)
+@value
 class ReadSettings:
     options: Options
     types: Mapping[str, pa.DataType]
@@ -31,7 +32,7 @@ class ReadSettings:
         return {**self.table_types, **self.types}
 
 
-@dataclass(frozen=True)
+@value
 class Piece:
     """Whole records of one file."""
 

@@ -2,12 +2,12 @@
 
 import abc
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from gridbatch.expr.bound import Bound
+from gridbatch.model.values import value
 
 REJECTS_SCHEMA = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "text": pa.string()}
@@ -102,7 +102,7 @@ class TypedSource(Source):
         return raw_batch.select(schema.names)
 
 
-@dataclass(frozen=True)
+@value
 class _TypedSplit:
     batches: Iterator[pa.RecordBatch]
 

@@ -1,15 +1,14 @@
 """A job as the master sees it: stages of tasks, what each reads, and opaque code."""
 
-from dataclasses import dataclass
-
 from gridbatch.model.tables import TableVersion, Target
+from gridbatch.model.values import value
 from gridbatch.model.version import PYTHON_VERSION, VERSION
 
 GRAPH_FORMAT_VERSION = 2
 LAST_STAGE = -1
 
 
-@dataclass(frozen=True)
+@value
 class TableInput:
     """Each task reads one chunk of a stored table."""
 
@@ -24,7 +23,7 @@ class TableInput:
         return task if self.chunks is None else self.chunks[task]
 
 
-@dataclass(frozen=True)
+@value
 class StageInput:
     """Each task reads one part of the output of some tasks of an earlier stage."""
 
@@ -43,7 +42,7 @@ class StageInput:
         return self.part + task * self.part_stride if self.part_per_task else self.part
 
 
-@dataclass(frozen=True)
+@value
 class Stage:
     name: str
     num_tasks: int
@@ -63,7 +62,7 @@ class Stage:
     """What the master has to tell the program."""
 
 
-@dataclass(frozen=True)
+@value
 class Pin:
     """A table that a job takes by its name, as it is when the job is planned."""
 
@@ -72,7 +71,7 @@ class Pin:
     with_history: bool = False
 
 
-@dataclass(frozen=True)
+@value
 class Replanning:
     """How to plan a job again, if a table that it changes has changed under it."""
 
@@ -81,7 +80,7 @@ class Replanning:
     """Takes a `Repinned` as its argument, and gives the job its next stages."""
 
 
-@dataclass(frozen=True)
+@value
 class Repinned:
     tables: tuple[tuple[TableVersion, ...], ...]
     """For each pin. They follow each other in the job's tables, from `first_table` on."""
@@ -89,7 +88,7 @@ class Repinned:
     first_stage: int
 
 
-@dataclass(frozen=True)
+@value
 class JobGraph:
     id: str
     """Also the id of the lease that holds the job's inputs and writes, and of its commit."""

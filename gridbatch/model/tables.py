@@ -1,7 +1,8 @@
 """Stored tables, and the commits that change them."""
 
 import enum
-from dataclasses import dataclass
+
+from gridbatch.model.values import value
 
 PLAIN_CHUNK_BYTES = 64 * 1024 * 1024
 DEFAULT_PARTITIONER = "bucket-murmur3-v1"
@@ -10,7 +11,7 @@ PLACE = "gridbatch.place"
 PLACE_BITS = 40
 
 
-@dataclass(frozen=True)
+@value
 class Layout:
     """How an indexed table is partitioned. Each chunk is sorted by `index`, then `order_by`."""
 
@@ -33,7 +34,7 @@ class FileKind(enum.Enum):
     """Digests of the keys that upserts removed, each with its `latest_by` values."""
 
 
-@dataclass(frozen=True)
+@value
 class Role:
     """What a file is to its chunk. Storage keeps files of every kind alike."""
 
@@ -44,7 +45,7 @@ class Role:
     """The files that a new one stands for."""
 
 
-@dataclass(frozen=True)
+@value
 class Mask:
     """Where the bitmap of a segment's dead records is."""
 
@@ -56,7 +57,7 @@ class Mask:
     nodes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@value
 class Origin:
     """The fields that a segment was written with, where they may not be those of its table."""
 
@@ -69,7 +70,7 @@ class Origin:
         return dict(self.renamed).get(field, field)
 
 
-@dataclass(frozen=True)
+@value
 class Segment:
     """One immutable file."""
 
@@ -102,7 +103,7 @@ class Segment:
         return Segment(mask.vector, 0, mask.num_bytes, mask.nodes) if mask and mask.vector else None
 
 
-@dataclass(frozen=True)
+@value
 class Chunk:
     segments: tuple[Segment, ...] = ()
     """In commit order."""
@@ -122,7 +123,7 @@ class Chunk:
         return [*self.segments, *vectors.values(), *self.markers]
 
 
-@dataclass(frozen=True)
+@value
 class TableVersion:
     """A stored table as it stood at one moment."""
 
@@ -154,7 +155,7 @@ class TableVersion:
         return sum(chunk.num_bytes for chunk in self.chunks)
 
 
-@dataclass(frozen=True)
+@value
 class Difference:
     """The segments whose live records differ between two versions, as they were in each.
 
@@ -165,7 +166,7 @@ class Difference:
     after: TableVersion
 
 
-@dataclass(frozen=True)
+@value
 class Version:
     """An entry of a table's history."""
 
@@ -180,7 +181,7 @@ class Version:
     num_records: int
 
 
-@dataclass(frozen=True)
+@value
 class Reshape:
     """Other fields for a table, with no segment rewritten."""
 
@@ -202,7 +203,7 @@ class SaveMode(enum.Enum):
     """Swaps files of any version for copies that lack some records."""
 
 
-@dataclass(frozen=True)
+@value
 class Target:
     """The table that a write will change, and what must still hold when it commits."""
 
@@ -234,7 +235,7 @@ class Target:
         return cls(table.name, mode, table.layout, None, table.id, version, table.mark, table.shape)
 
 
-@dataclass(frozen=True)
+@value
 class TableChange:
     target: Target
     schema: bytes
@@ -246,7 +247,7 @@ class TableChange:
     """Compaction only: for each of `chunks`, the ids of the adjacent segments it stands for."""
 
 
-@dataclass(frozen=True)
+@value
 class Commit:
     """One catalog transaction."""
 

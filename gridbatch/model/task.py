@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from gridbatch.model.graph import Stage
 from gridbatch.model.tables import Layout, Role, Segment
+from gridbatch.model.values import value
 from gridbatch.model.warnings import Notice
 
 
@@ -23,13 +24,13 @@ class TaskCounters:
     """What the job is to do next, from the task that settled the types for planning it."""
 
 
-@dataclass(frozen=True)
+@value
 class VectorFile:
     path: str
     num_bytes: int
 
 
-@dataclass(frozen=True)
+@value
 class SegmentFile:
     """A segment on this machine's disk."""
 

@@ -9,7 +9,8 @@ import inspect
 import warnings
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from gridbatch.model.values import value
 
 
 class GridBatchWarning(UserWarning):
@@ -24,7 +25,7 @@ _CLASSES = {each.__name__: each for each in (GridBatchWarning, InputWarning)}
 _OWN_MODULES = ("gridbatch", "contextlib")
 
 
-@dataclass(frozen=True)
+@value
 class Notice:
     """A warning as plain data."""
 

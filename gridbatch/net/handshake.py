@@ -8,10 +8,10 @@ import hmac
 import secrets
 import ssl
 import struct
-from dataclasses import dataclass
 
 from gridbatch.model import codec
 from gridbatch.model.errors import AuthenticationError, ProtocolError, VersionError
+from gridbatch.model.values import value
 from gridbatch.net.credentials import TLS_VARIABLES, TOKEN_VARIABLE, Credentials, tls_context
 
 PROTOCOL_VERSION = 1
@@ -23,7 +23,7 @@ _PROOF_BYTES = 32
 _GREETING_LENGTH = struct.Struct(">H")
 
 
-@dataclass(frozen=True)
+@value
 class Greeting:
     """Who one side is. It is told only to a peer that has proved the token."""
 
@@ -35,7 +35,7 @@ class Greeting:
         return cluster_id is None or self.cluster_id in (None, cluster_id)
 
 
-@dataclass(frozen=True)
+@value
 class Handshake:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter

@@ -5,12 +5,12 @@ import contextlib
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gridbatch.model import codec
 from gridbatch.model.errors import Failure, GridBatchError, ProtocolError, UsageError
 from gridbatch.model.ids import new_id
+from gridbatch.model.values import value
 from gridbatch.net.addresses import join_address, split_address
 from gridbatch.net.channel import Channel
 from gridbatch.net.connection import BUFFER_BYTES, Connection
@@ -28,7 +28,7 @@ M = TypeVar("M", bound=Message)
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@value
 class _Route:
     request_type: type[Message]
     handler: Callable[..., Awaitable[object]]

@@ -1,15 +1,16 @@
 """What has been proved about where a table's records lie."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 
 from gridbatch.model.tables import Layout
+from gridbatch.model.values import value
 
 Names = tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@value
 class Arrangement:
     """The default claims nothing."""
 

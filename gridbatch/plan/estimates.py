@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from gridbatch.columns.keys.kinds import DAY_NANOSECONDS
 from gridbatch.columns.ranges import ValueRange, points
 from gridbatch.expr.bound import Bound
 from gridbatch.model.units import MIB
+from gridbatch.model.values import value
 from gridbatch.plan.logical.asof import AsOfJoin
 from gridbatch.plan.logical.calls import Producer
 from gridbatch.plan.logical.changes import Changes
@@ -36,7 +37,7 @@ _SELECTIVE_FUNCTIONS = ("is_null", "str.like", "ilike", "str.contains", "str.sta
 _MOST_VALUES = {"dt.year": 30, "dt.quarter": 4, "dt.month": 12, "dt.weekday": 7, "dt.hour": 24}
 
 
-@dataclass(frozen=True)
+@value
 class Estimate:
     records: float
     values: Mapping[str, float] = field(default_factory=dict)

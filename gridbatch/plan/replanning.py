@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from gridbatch.model import codec
 from gridbatch.model.graph import Pin, Repinned
 from gridbatch.model.task import TaskContext
+from gridbatch.model.values import value
 from gridbatch.plan.logical.changes import Present
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.sources import PinnedTable, Scan
@@ -18,7 +19,7 @@ from gridbatch.plan.steps import Entry, Recipe, given
 from gridbatch.udf.shipping.packing import repack
 
 
-@dataclass(frozen=True)
+@value
 class PinUse:
     """A step that stands for a table by its name."""
 
@@ -33,7 +34,7 @@ def scan(table: PinnedTable) -> Node:
     return Open(whole) if has_unknown_schema(table.version, table.schema) else whole
 
 
-@dataclass(frozen=True)
+@value
 class Replanner:
     """The program of a `Replanning`."""
 

@@ -5,13 +5,14 @@ next round, and hands those stages to the master, so the client need not be ther
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
 from gridbatch.execution import ports
 from gridbatch.execution.task import Slot, Task
+from gridbatch.model.values import value
 from gridbatch.plan.binding import Binding, bind
 from gridbatch.plan.logical.calls import RawRead
 from gridbatch.plan.logical.node import FieldSet, Node
@@ -34,7 +35,7 @@ from gridbatch.udf.shipping.packing import repack
 _RECORD_BY_RECORD = (Project, Filter, Conform, Open)
 
 
-@dataclass(frozen=True)
+@value
 class _Unsettled:
     evidence: Slot
     flow: Flow

@@ -8,6 +8,7 @@ from gridbatch.formats.source import Source
 from gridbatch.model.errors import UsageError
 from gridbatch.model.graph import Pin
 from gridbatch.model.tables import TableVersion
+from gridbatch.model.values import value
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.traversal import count_readers, walk
 
@@ -97,7 +98,7 @@ class Entry(NamedTuple):
     inputs: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
+@value
 class Recipe:
     """Steps in a flat form, which pickles however long the plan is."""
 

@@ -1,6 +1,6 @@
 """What clients, data nodes and the name node say to one another."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from gridbatch.model.errors import Failure
 from gridbatch.model.tables import Commit, Difference, TableVersion, Target, Version
@@ -10,7 +10,7 @@ from gridbatch.storage.namenode.rows import TableImage
 from gridbatch.storage.reports import ClusterInfo, Disk, FsckReport, NodeInfo, TableHealth
 
 
-@dataclass(frozen=True)
+@value
 class Peer:
     """A data node, and where to reach it."""
 

@@ -1,7 +1,6 @@
 """A user's function: its options, getting it ready to call, and reporting its failures."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +10,7 @@ from gridbatch.columns.stream import Workspace
 from gridbatch.columns.types.schemas import as_schema
 from gridbatch.model.errors import JobError, SchemaError, UsageError, did_you_mean, unknown_field
 from gridbatch.model.tracebacks import brief, describe_exception, shorten
+from gridbatch.model.values import value
 from gridbatch.udf.reach import Reach
 from gridbatch.udf.records import Record, to_records
 
@@ -21,7 +21,7 @@ _MOST_ARGUMENT_CHARACTERS = 3000
 _ARGUMENTS = "arguments of the failed call"
 
 
-@dataclass(frozen=True)
+@value
 class UserFunction:
     fn: Callable[..., Any]
     operator: str

@@ -112,9 +112,9 @@ def text_equals(grid: Grid) -> Table:
 
 @SUITE.job(f"{_MATCHING} note like '%xyz%'")
 def text_contains(grid: Grid) -> Table:
-    return _matching(grid, field("note").call("match_substring", "xyz"))
+    return _matching(grid, field("note").str.contains("xyz"))
 
 
 @SUITE.job(f"{_MATCHING} note like '%ab%cd%'")
 def text_like(grid: Grid) -> Table:
-    return _matching(grid, field("note").call("match_like", "%ab%cd%"))
+    return _matching(grid, field("note").str.like("%ab%cd%"))

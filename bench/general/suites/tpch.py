@@ -177,7 +177,7 @@ def q12(grid: Grid) -> Table:
     where l_shipdate >= date '1995-09-01' and l_shipdate < date '1995-10-01'"""
 )
 def q14(grid: Grid) -> Table:
-    is_promoted = field("p_type").call("starts_with", "PROMO")
+    is_promoted = field("p_type").str.starts_with("PROMO")
     return (
         grid.table("lineitem")
         .filter(_from_until("l_shipdate", date(1995, 9, 1), date(1995, 10, 1)))

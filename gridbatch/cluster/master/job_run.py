@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from gridbatch.cluster.master.coordinator import Coordinator
 from gridbatch.cluster.master.graph_check import check_graph
@@ -28,6 +28,7 @@ from gridbatch.model.errors import (
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.reports import JobReport, JobState, StageReport
 from gridbatch.model.tables import Commit, TableChange, TableVersion
+from gridbatch.model.values import value
 from gridbatch.storage.dfs import Dfs, Lease
 from gridbatch.storage.errors import OutdatedChangeError, TableInUseError
 
@@ -41,7 +42,7 @@ READERS_AWAITED_SECONDS = 30.0
 """How long an erasure waits for the jobs that read its table."""
 
 
-@dataclass(frozen=True)
+@value
 class Services:
     dfs: Dfs
     store: JobStore

@@ -1,7 +1,5 @@
 """Events and the time go in, and `decide` gives the instructions that follow from them."""
 
-from dataclasses import dataclass
-
 from gridbatch.cluster.orders import Cause, Events, Orders, TaskDone, TaskFailed, WorkerInfo
 from gridbatch.cluster.scheduling import lineage, stragglers
 from gridbatch.cluster.scheduling.dispatch import Dispatcher
@@ -10,6 +8,7 @@ from gridbatch.cluster.scheduling.state import Attempt, Job, Placements, Task, W
 from gridbatch.cluster.views import AttemptState
 from gridbatch.model.errors import Failure, JobError
 from gridbatch.model.graph import JobGraph
+from gridbatch.model.values import value
 
 REVIEW_SECONDS = 0.1
 """While `is_busy`, `decide` must be called this often even if nothing happens."""
@@ -29,7 +28,7 @@ _FAILURES_ALLOWED = {
 _BLAMES_WORKER = {Cause.WORKER_FAULT, Cause.NO_REPLICA, Cause.PRODUCER_UNREACHABLE}
 
 
-@dataclass(frozen=True)
+@value
 class Decisions:
     orders: dict[str, Orders]
     """By worker id."""

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,6 +31,7 @@ from gridbatch.model.errors import (
 )
 from gridbatch.model.tables import SaveMode, Segment
 from gridbatch.model.task import SegmentFile
+from gridbatch.model.values import value
 from gridbatch.model.version import PYTHON_VERSION, VERSION
 from gridbatch.storage.datanode.server import DataNode
 
@@ -43,7 +43,7 @@ _QUIET_SECONDS = 0.1
 _SEGMENTS_AT_ONCE = 4
 
 
-@dataclass(frozen=True)
+@value
 class Facilities:
     address: str
     datanode: DataNode

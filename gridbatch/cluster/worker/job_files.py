@@ -17,6 +17,7 @@ from gridbatch.execution.output_file import DamagedOutputError, PartFile
 from gridbatch.model.errors import GridBatchError, NetworkError
 from gridbatch.model.tables import Segment
 from gridbatch.model.task import SegmentFile, VectorFile
+from gridbatch.model.values import value
 from gridbatch.net.endpoint import Endpoint
 from gridbatch.storage.datanode.server import DataNode
 
@@ -34,7 +35,7 @@ class AttemptError(Exception):
         self.cause, self.error, self.lost_attempts = cause, error, lost
 
 
-@dataclass(frozen=True)
+@value
 class Peers:
     """A worker's ways to other nodes, within one epoch of the master."""
 

@@ -4,7 +4,7 @@ Each function returns None where they do not, and `decimals` then does the work 
 """
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_limbs, as_num
 from gridbatch.columns.constants import Value
 from gridbatch.columns.encodings import MAX_SHORT_DECIMAL_DIGITS
 from gridbatch.columns.kernels.decimals import as_decimal_type, fits_in_words
+from gridbatch.model.values import value
 
 _LIMIT = 10**MAX_SHORT_DECIMAL_DIGITS
 OPERATORS = {
@@ -32,7 +33,7 @@ OPERATORS = {
 }
 
 
-@dataclass(frozen=True)
+@value
 class _Units:
     counts: Any
     """An array of int64, arbitrary under a null, or the one int of a constant."""

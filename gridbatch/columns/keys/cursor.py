@@ -2,17 +2,17 @@
 
 import collections
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 
 from gridbatch.columns.keys.sort_keys import RowKey, SortKeys
+from gridbatch.model.values import value
 
 KeyReader = Callable[[pa.RecordBatch], SortKeys]
 
 
-@dataclass(frozen=True)
+@value
 class Keyed:
     """Sorted records with their keys."""
 

@@ -2,7 +2,6 @@
 
 import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from gridbatch.columns.batching import gather
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_flags, null_flags
 from gridbatch.columns.keys.kinds import canonical_floats, storage
+from gridbatch.model.values import value
 
 RowKey = tuple[tuple[Any, ...], ...]
 """One record's key, for Python's `<` and `==`."""
@@ -43,7 +43,7 @@ def orderable(column: pa.Array) -> pa.Array:
     return column
 
 
-@dataclass(frozen=True)
+@value
 class _Reversed:
     value: Any
 
@@ -55,7 +55,7 @@ def has_null(key: RowKey) -> bool:
     return _NULL in key
 
 
-@dataclass(frozen=True)
+@value
 class SortKeys:
     """The keys of some records, as `orderable` columns. Nulls come last in either direction."""
 

@@ -1,18 +1,18 @@
 """A table's columns, and how each is found in a file that was written under an older schema."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 from pyarrow import types
 
 from gridbatch.columns.nesting import join_lists, join_structs, split_lists
 from gridbatch.columns.types.casting import cast_exactly
+from gridbatch.model.values import value
 
 _FIELD_ID = b"PARQUET:field_id"
 
 
-@dataclass(frozen=True)
+@value
 class Column:
     name: str
     type: pa.DataType

@@ -4,7 +4,6 @@ import json
 import re
 import zlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -21,6 +20,7 @@ from gridbatch.connectors.libraries import failing_as, library
 from gridbatch.formats.paths.locations import Location
 from gridbatch.formats.source import Source
 from gridbatch.model.errors import InputError, UsageError
+from gridbatch.model.values import value
 
 LOG_FOLDER = "_delta_log"
 _APPLIED_FEATURES = {
@@ -94,7 +94,7 @@ def _column(field: Mapping[str, Any], mapping: str) -> Column:
     return Column(name, own_type, field_id, (stored,), children)
 
 
-@dataclass(frozen=True)
+@value
 class DeltaInput(ExternalInput):
     location: Location
     version: int | None = None

@@ -4,7 +4,6 @@ import bisect
 import copy
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -31,6 +30,7 @@ from gridbatch.formats.s3.server import S3Server
 from gridbatch.formats.source import Split, TypedSource
 from gridbatch.formats.typed_input import naming, with_declared_types
 from gridbatch.model.errors import InputError
+from gridbatch.model.values import value
 
 _TYPICAL_COMPRESSION_RATIO = 3
 _VALUE_BYTES = 8
@@ -42,7 +42,7 @@ LoggedRanges = Callable[[Collection[str]], Sequence[Mapping[str, ValueRange]]]
 """For each file, what the table's log proves of some of these fields."""
 
 
-@dataclass(frozen=True)
+@value
 class DataFile:
     location: Location
     num_bytes: int

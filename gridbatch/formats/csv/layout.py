@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
@@ -21,6 +20,7 @@ from gridbatch.formats.reader import Piece
 from gridbatch.formats.text.blocks import Block, read_blocks
 from gridbatch.model.errors import InputError
 from gridbatch.model.units import KIB, MIB
+from gridbatch.model.values import value
 
 DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 4 * MIB
@@ -28,7 +28,7 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n\x80-\xff])"?[,;\t|]*(?:\r\n?|\n|\Z
 _LEADING_COMMENTS = re.compile(rb"(?:[\r\n]*+(#[^\r\n]*+))+")
 
 
-@dataclass(frozen=True)
+@value
 class CsvLayout:
     quoting: Quoting
     names: tuple[str | None, ...]
@@ -38,7 +38,7 @@ class CsvLayout:
     """Then `""` is an empty cell. Elsewhere someone quoted it to mean text of no length."""
 
 
-@dataclass(frozen=True)
+@value
 class _Guess:
     delimiter: str
     num_title_rows: int

@@ -7,7 +7,6 @@ the state; anywhere else it leaves the parser outside, having closed a cell or b
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from gridbatch.formats.options import Options
 from gridbatch.model.units import KIB, MIB
+from gridbatch.model.values import value
 
 Offsets = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -26,7 +26,7 @@ class ByteRange(Protocol):
     def __getitem__(self, part: slice, /) -> bytes: ...
 
 
-@dataclass(frozen=True)
+@value
 class _Runs:
     starts: Offsets
     ends: Offsets
@@ -39,7 +39,7 @@ class _Runs:
         return np.not_equal((toggles - at_last_reset) % 2, 0)
 
 
-@dataclass(frozen=True)
+@value
 class Quoting:
     delimiter: bytes
     quote: bytes

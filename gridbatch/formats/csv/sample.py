@@ -3,16 +3,16 @@
 import enum
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from gridbatch.formats.csv.quotes import Quoting
 from gridbatch.formats.text_types.spelling import NULL_WORDS
+from gridbatch.model.values import value
 
 SAMPLE_ROWS = 50
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ TZeE]*")
 
 
-@dataclass(frozen=True)
+@value
 class Row:
     cells: list[str]
     start: int

@@ -4,7 +4,6 @@ import contextlib
 import io
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -32,11 +31,12 @@ from gridbatch.formats.paths.endings import (
 from gridbatch.formats.paths.locations import Location
 from gridbatch.model.errors import ExportError, GridBatchError, UsageError
 from gridbatch.model.units import MIB
+from gridbatch.model.values import value
 
 _RENDER_BYTES = 4 * MIB
 
 
-@dataclass(frozen=True)
+@value
 class ExportPlan:
     """What files to make. It can be sent to the workers."""
 

@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +12,7 @@ from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.text.blocks import MAX_RECORD_BYTES, Block, TextStream
 from gridbatch.model.errors import InputError
 from gridbatch.model.units import KIB, MIB, format_bytes
+from gridbatch.model.values import value
 
 _Offsets = npt.NDArray[np.intp]
 
@@ -35,7 +35,7 @@ def first_element_offset(file: InputFile, encoding: str) -> int | None:
     return opening.end() if opening and not _LINE_OF_ITS_OWN.match(head, start) else None
 
 
-@dataclass(frozen=True)
+@value
 class Elements:
     """Whole elements, each with the comma or the last bracket that follows it."""
 

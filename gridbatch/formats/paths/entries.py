@@ -1,10 +1,11 @@
 """What a listing says of each name in a folder, here or in S3."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from gridbatch.model.values import value
 
-@dataclass(frozen=True)
+
+@value
 class Entry:
     path: str
     kind: Literal["file", "folder", "pipe", "broken link"]

@@ -10,7 +10,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
@@ -26,6 +26,7 @@ from gridbatch.formats.paths.locations import STANDARD_STREAM, Location, printab
 from gridbatch.formats.paths.table_folders import refuse_part_of_table
 from gridbatch.model.errors import InputError, did_you_mean
 from gridbatch.model.ids import new_id
+from gridbatch.model.values import value
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TYPICAL_COMPRESSION_RATIO = 5
@@ -34,7 +35,7 @@ _INSIDE_ZIP = re.compile(r"(.*\.zip)/(.+)", re.IGNORECASE)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
-@dataclass(frozen=True)
+@value
 class InputFile:
     location: Location
     entry: Entry

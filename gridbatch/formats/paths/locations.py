@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from gridbatch.formats.paths.entries import Entry
@@ -10,13 +10,14 @@ from gridbatch.formats.paths.local import LocalStore
 from gridbatch.formats.s3.server import S3Server
 from gridbatch.formats.s3.store import S3Store
 from gridbatch.model.errors import UsageError
+from gridbatch.model.values import value
 
 STANDARD_STREAM = "-"
 STARTED_MARKER = "_STARTED"
 SUCCESS_MARKER = "_SUCCESS"
 
 
-@dataclass(frozen=True)
+@value
 class Location:
     path: str
     """Absolute, or in S3 the bucket and the key."""

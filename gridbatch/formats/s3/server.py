@@ -3,10 +3,10 @@
 import functools
 import os
 import ssl
-from dataclasses import dataclass
 from typing import Any, Self
 
 from gridbatch.formats.paths.entries import FileChangedError
+from gridbatch.model.values import value
 
 ATTEMPTS = 5
 _CONNECT_TIMEOUT_SECONDS = 5
@@ -19,7 +19,7 @@ _ERROR_BY_STATUS: dict[int, type[OSError]] = {
 }
 
 
-@dataclass(frozen=True)
+@value
 class S3Server:
     """Where the client found S3. Credentials never travel: each machine uses its own."""
 

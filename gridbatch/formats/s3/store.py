@@ -5,7 +5,6 @@ import io
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -13,12 +12,13 @@ import pyarrow as pa
 from gridbatch.formats.paths.entries import Entry, FileChangedError
 from gridbatch.formats.s3.server import ATTEMPTS, S3Server
 from gridbatch.model.units import KIB
+from gridbatch.model.values import value
 
 _READ_AHEAD_BYTES = 256 * KIB
 _FIRST_PAUSE_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
+@value
 class S3Store:
     server: S3Server
 

@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import io
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from gridbatch.formats.paths.files import InputFile
 from gridbatch.formats.reader import Piece, ReadSettings
 from gridbatch.model.errors import InputError
 from gridbatch.model.units import KIB, MIB, format_bytes
+from gridbatch.model.values import value
 
 MAX_RECORD_BYTES = 64 * MIB
 _MAX_BLOCK_BYTES = 4 * MIB
@@ -105,7 +106,7 @@ def line_number(file: InputFile, encoding: str, offset: int, start: int = 0) -> 
     return line
 
 
-@dataclass(frozen=True)
+@value
 class Block:
     data: bytes
     file: InputFile
@@ -215,7 +216,7 @@ def _too_long(block: Block, quoting: Quoting) -> InputError:
     )
 
 
-@dataclass(frozen=True)
+@value
 class _FileBytes:
     file: pa.NativeFile
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from gridbatch.columns.buffers import Flags, Numbers, value_offsets
 from gridbatch.formats.options import Options
 from gridbatch.formats.text_types.dates import as_iso, from_format, with_iso_zones
+from gridbatch.model.values import value
 
 NULL_WORDS = (
     "NA",
@@ -85,7 +85,7 @@ def grouped(mark: str) -> str:
     return rf"[-+]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}"
 
 
-@dataclass(frozen=True)
+@value
 class Spelling:
     null_words: Sequence[str] = NULL_WORDS
     decimal: str | None = None

@@ -1,7 +1,6 @@
 """Shrinking records to partial results, for as long as that pays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -9,6 +8,7 @@ from gridbatch.columns.batching import MAX_BATCH_BYTES, batch_size, concatenate,
 from gridbatch.columns.encodings import decoded, in_common_forms
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.model.units import KIB, MIB
+from gridbatch.model.values import value
 from gridbatch.ops.aggregate.functions import State
 
 _MAX_WINDOW_BYTES = 32 * MIB
@@ -22,7 +22,7 @@ _USEFUL_SHRINKAGE = 0.8
 _FIRST_PAUSE_FACTOR = 4
 
 
-@dataclass(frozen=True)
+@value
 class Reduction:
     """Makes one row for each group: its first key, then its states."""
 

@@ -1,7 +1,6 @@
 """The aggregate functions, and the states from which their results are made."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
@@ -16,6 +15,7 @@ from gridbatch.columns.kernels import statistics, sums
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.types.families import KeyKind, key_kind
 from gridbatch.model.errors import SchemaError, UsageError, did_you_mean, unknown_field
+from gridbatch.model.values import value
 
 _Reduce = Callable[[pa.Array, Groups], pa.Array]
 _PICKS: dict[str, _Reduce] = {
@@ -50,7 +50,7 @@ def _is_flag(data_type: pa.DataType) -> bool:
     return data_type in (pa.bool_(), pa.null())
 
 
-@dataclass(frozen=True)
+@value
 class _Function:
     kinds: tuple[str, ...]
     """Those of its states."""
@@ -80,7 +80,7 @@ _FUNCTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@value
 class State:
     """One column of partial results. A null in it adds nothing to a merge."""
 
@@ -129,7 +129,7 @@ def _pair(values: pa.Array, keys: pa.Array) -> pa.Array:
     return pa.StructArray.from_arrays([values, keys], ["value", "key"])
 
 
-@dataclass(frozen=True)
+@value
 class Aggregation:
     """One output field: `function` of `field`, or a count of records if `field` is None."""
 

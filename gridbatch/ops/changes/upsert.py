@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -21,6 +20,7 @@ from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.model.errors import SchemaError
 from gridbatch.model.tables import PLACE
 from gridbatch.model.tracebacks import brief
+from gridbatch.model.values import value
 from gridbatch.ops.changes.edits import DIGEST, KEY_HASH, edit_schema, edits_of
 from gridbatch.ops.sort.external import sort
 
@@ -32,7 +32,7 @@ _NULL_VALUE_BYTES = 16
 Names = tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@value
 class UpsertRule:
     table: str
     schema: pa.Schema

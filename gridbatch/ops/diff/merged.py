@@ -1,7 +1,6 @@
 """The diff of two streams that are sorted by their key."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from gridbatch.columns.keys.searching import locate
 from gridbatch.columns.nesting import names_flagged
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.columns.types.casting import cast_exactly
+from gridbatch.model.values import value
 from gridbatch.ops.changes.net import CHANGE
 from gridbatch.ops.diff.sameness import Tolerance, differing_rows
 from gridbatch.ops.join.streams import OutputField
@@ -29,7 +29,7 @@ VERDICT = pa.schema({CHANGE: pa.string(), FIELDS: pa.list_(pa.string())})
 _IS_REPEATED = "gridbatch.is_repeated"
 
 
-@dataclass(frozen=True)
+@value
 class Comparison:
     keys: Sequence[str]
     sorted_by: Sequence[str]

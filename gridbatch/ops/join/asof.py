@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,7 @@ from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.columns.types.casting import cast_exactly
 from gridbatch.columns.types.widening import widen
+from gridbatch.model.values import value
 from gridbatch.ops.join.row_ranges import MISSING, Side
 from gridbatch.ops.join.streams import OutputField, join_schema
 from gridbatch.ops.window.offsets import Offset, check_offset, measurable, moved
@@ -27,7 +27,7 @@ from gridbatch.ops.window.searching import places_among
 DIRECTIONS = ("backward", "forward", "nearest")
 
 
-@dataclass(frozen=True)
+@value
 class Nearness:
     at: tuple[str, str]
     direction: str = "backward"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -11,12 +11,13 @@ from gridbatch.expr.bound import Bound, column, conjuncts, substitute
 from gridbatch.expr.expression import Expression, field
 from gridbatch.expr.trees import bottom_up
 from gridbatch.model.errors import SchemaError
+from gridbatch.model.values import value
 
 _FLOAT_SLACK = 1e-6
 """More than the relative error of a subtraction, even in float32."""
 
 
-@dataclass(frozen=True)
+@value
 class Inequality:
     values: tuple[Bound, Bound]
     """Each is made of one side's fields, by their names there."""

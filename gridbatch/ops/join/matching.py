@@ -1,7 +1,7 @@
 """What each kind of join makes of the matches between two batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from gridbatch.columns.encodings import decoded_batch, with_decoded
 from gridbatch.columns.keys.cursor import KeyReader
 from gridbatch.columns.keys.sort_keys import SortKeys
 from gridbatch.columns.stream import Aligned, Stream
+from gridbatch.model.values import value
 from gridbatch.ops.join.range_index import Candidates, RangeFinder, RowPairs
 from gridbatch.ops.join.row_ranges import MISSING, Side, aligned, row_pairs
 
@@ -24,7 +25,7 @@ Condition = Callable[[pa.RecordBatch, Numbers, pa.RecordBatch, Numbers], Flags]
 """Given the left records and rows of them, then the same for the right, says which pairs match."""
 
 
-@dataclass(frozen=True)
+@value
 class JoinInput:
     stream: Stream
     """Its batches may be in cheaper forms."""
@@ -49,7 +50,7 @@ class JoinInput:
         )
 
 
-@dataclass(frozen=True)
+@value
 class Pairing:
     how: str
     condition: Condition | None
@@ -71,7 +72,7 @@ class Pairing:
         )
 
 
-@dataclass(frozen=True)
+@value
 class Matches:
     """For each left record, the range of right records with its key."""
 

@@ -7,7 +7,6 @@ have to be opened, and the others may as well lie on another node.
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +16,7 @@ from gridbatch.columns.batching import detach, empty_batch, gather
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers
 from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.keys.sort_keys import SortKeys
+from gridbatch.model.values import value
 from gridbatch.ops.aggregate.functions import State, states_of
 from gridbatch.ops.window.functions import Windowing
 from gridbatch.ops.window.offsets import Offset, measurable, moved
@@ -26,7 +26,7 @@ _OPEN_BLOCKS = 4
 _COUNTS = ("records", "runs of ties", "first ties", "last ties")
 
 
-@dataclass(frozen=True)
+@value
 class Block:
     batch: pa.RecordBatch
     key_starts: Flags

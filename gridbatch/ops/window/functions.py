@@ -1,11 +1,11 @@
 """What a window can compute, and over which records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
 from gridbatch.model.errors import SchemaError, UsageError
+from gridbatch.model.values import value
 from gridbatch.ops.aggregate.functions import Aggregation, states_of
 from gridbatch.ops.aggregate.streams import result_schema
 from gridbatch.ops.window.offsets import Offset, check_offset
@@ -23,7 +23,7 @@ PICKS = ("first_value", "last_value", "nth_value", *SHIFTS)
 """These take one record's value, null or not. The aggregates `first` and `last` skip nulls."""
 
 
-@dataclass(frozen=True)
+@value
 class Frame:
     """Offsets from a record, where those before it in the order are negative. Both ends count."""
 
@@ -38,7 +38,7 @@ class Frame:
         return self.start is None and self.end is None
 
 
-@dataclass(frozen=True)
+@value
 class WindowFunction:
     """One new field. `function` is one of RANKINGS or PICKS, or that of an `Aggregation`."""
 
@@ -93,7 +93,7 @@ class WindowFunction:
         return kinds.pop() if kinds else pa.null()
 
 
-@dataclass(frozen=True)
+@value
 class Windowing:
     """Functions over the records of each key, in one order."""
 

@@ -1,7 +1,7 @@
 """The first records of each key in some order, with few of the others sorted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,14 @@ from gridbatch.columns.kernels.groups import Groups
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
 from gridbatch.columns.keys.words import word_readers
 from gridbatch.columns.stream import Stream, Workspace
+from gridbatch.model.values import value
 from gridbatch.ops.window.pieces import sorted_pieces
 from gridbatch.ops.window.searching import run_edges
 
 _STRETCH_ROWS = 32
 
 
-@dataclass(frozen=True)
+@value
 class Ranking:
     n: int
     by: tuple[str, ...]

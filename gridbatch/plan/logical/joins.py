@@ -1,12 +1,13 @@
 """Pairing the records of two tables, and naming the result's fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
 from gridbatch.columns.keys.kinds import check_comparable
 from gridbatch.expr.bound import Bound
+from gridbatch.model.values import value
 from gridbatch.ops.join.matching import FILTERING_JOINS, KEEPS_LEFT, KEEPS_RIGHT
 from gridbatch.ops.join.streams import OutputField, join_schema
 from gridbatch.plan.arrangement import Names, listed, without_repeats
@@ -18,7 +19,7 @@ JOIN_KINDS = ("inner", "left", "right", "full", "semi", "anti")
 KEEPS_UNMATCHED = {LEFT: KEEPS_LEFT, RIGHT: KEEPS_RIGHT}
 
 
-@dataclass(frozen=True)
+@value
 class Match:
     keys: tuple[Names, Names] = ((), ())
     """With none, every record meets every other."""

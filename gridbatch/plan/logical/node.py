@@ -3,13 +3,14 @@
 import copy
 import enum
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import pyarrow as pa
 
 from gridbatch.model.errors import unknown_field
+from gridbatch.model.values import compiled_on_first_use
 from gridbatch.plan.arrangement import Names
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ class Observed(enum.IntEnum):
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def frozen(node_class: type[T]) -> type[T]:
     # Nodes compare by identity, as a comparison or a repr of whole subplans would recurse.
-    return dataclass(frozen=True, eq=False, repr=False)(node_class)
+    return compiled_on_first_use(node_class, frozen=True)
 
 
 @frozen

@@ -1,7 +1,7 @@
 """Nodes that turn records into fields or fields into records, and those that give a glimpse."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -9,6 +9,7 @@ from gridbatch.columns.nesting import entry_type
 from gridbatch.columns.types.families import is_list
 from gridbatch.expr.coercion import mixable
 from gridbatch.model.errors import SchemaError
+from gridbatch.model.values import value
 from gridbatch.ops.profiling import PROFILE
 from gridbatch.plan.arrangement import Names, listed
 from gridbatch.plan.logical.calls import Producer
@@ -84,7 +85,7 @@ class Unpivot(Unary):
         return self.observed
 
 
-@dataclass(frozen=True)
+@value
 class Cells:
     """The fields of a table that has a record for each cell of a pivot."""
 

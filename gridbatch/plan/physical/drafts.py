@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from gridbatch.execution.task import Sink, Slot
 from gridbatch.model.graph import TableInput
 from gridbatch.model.tables import Target
+from gridbatch.model.values import value
 
 _drafts_made = itertools.count()
 
 
-@dataclass(frozen=True)
+@value
 class Port:
     """A way to read a stage's output. The fields mean what they do in `StageInput`."""
 

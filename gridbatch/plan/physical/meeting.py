@@ -1,13 +1,14 @@
 """How the two sides of a join come to one task: which of them moves, if any."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Task
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout
 from gridbatch.model.units import MIB
+from gridbatch.model.values import value
 from gridbatch.ops.aggregate.streams import partial_aggregate
 from gridbatch.plan.arrangement import Arrangement, Names, routes_alike, without_repeats
 from gridbatch.plan.logical.joins import KEEPS_UNMATCHED, LEFT, RIGHT, Match
@@ -36,7 +37,7 @@ Positions = tuple[int, ...]
 """Some of a key's fields."""
 
 
-@dataclass(frozen=True)
+@value
 class Meeting:
     """Two flows of which task i pairs chunk i."""
 

@@ -4,7 +4,7 @@ Output n has two parts: its raw batches in 2n, and the evidence about their type
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from gridbatch.execution import ports
 from gridbatch.execution.task import Slot, Task, dump_schema, load_schema
 from gridbatch.formats.source import REJECTS_SCHEMA, Source, Split
 from gridbatch.model.errors import JobError
+from gridbatch.model.values import value
 from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.logical.calls import Output, RawRead
 from gridbatch.plan.logical.unknown import Typing, Untyped
@@ -29,7 +30,7 @@ SETTLE = "settle types"
 _SEEN, _IF_NOTHING_SEEN = b"s", b"d"
 
 
-@dataclass(frozen=True)
+@value
 class Emission:
     batches: Emitted
     schema_if_empty: pa.Schema | None = None

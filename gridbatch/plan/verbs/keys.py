@@ -1,6 +1,6 @@
 """The builders that take keys and call no function."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -9,6 +9,7 @@ from gridbatch.expr.bound import Bound
 from gridbatch.expr.expression import Expression, field
 from gridbatch.model.errors import UsageError
 from gridbatch.model.tables import Layout
+from gridbatch.model.values import value
 from gridbatch.ops.join.streams import OutputField
 from gridbatch.plan.arrangement import Names, listed
 from gridbatch.plan.logical.joins import Join, Match, output_fields
@@ -64,11 +65,11 @@ def distinct(source: Node, keys: Names | None) -> Node:
     return Distinct(source, keys) if keys else Distinct(source, source.names, is_whole_record=True)
 
 
-@dataclass(frozen=True)
+@value
 class AskedJoin:
     """By default, every record meets every other."""
 
-    match: Match = Match()  # noqa: RUF009
+    match: Match = Match()
     has_key: bool = False
     where: Expression | None = None
 

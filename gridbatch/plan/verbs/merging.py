@@ -1,6 +1,6 @@
 """The saves that meet the stored records: an upsert, a `Replace`, and an append with new fields."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from gridbatch.expr.bound import Bound
 from gridbatch.expr.expression import Expression, field
 from gridbatch.model.errors import SchemaError, UsageError, did_you_mean
 from gridbatch.model.tables import Reshape, SaveMode, Target
+from gridbatch.model.values import value
 from gridbatch.ops.changes.edits import ORDINAL
 from gridbatch.ops.changes.upsert import DELETES, UpsertRule
 from gridbatch.plan.arrangement import Names, listed
@@ -26,7 +27,7 @@ from gridbatch.plan.verbs.removing import adding, matching, removing_where, scan
 from gridbatch.plan.verbs.saving import check_appendable, without_needless_distribute
 
 
-@dataclass(frozen=True)
+@value
 class Saving:
     """What every such save is given."""
 

@@ -1,12 +1,11 @@
 """What a save asks of the records: the fields and the layout of the table that they go to."""
 
-from dataclasses import dataclass
-
 import pyarrow as pa
 
 from gridbatch.execution.task import load_schema
 from gridbatch.model.errors import SchemaError, did_you_mean
 from gridbatch.model.tables import DEFAULT_PARTITIONER, Layout, Target
+from gridbatch.model.values import value
 from gridbatch.plan.arrangement import Names, listed, routes_alike
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.ordering import Distribute
@@ -16,7 +15,7 @@ from gridbatch.plan.logical.unknown import Open
 from gridbatch.plan.physical.planner import flow_of
 
 
-@dataclass(frozen=True)
+@value
 class Destination:
     target: Target
     """If it has a layout, the records are put in it. A new table takes the one that they have."""

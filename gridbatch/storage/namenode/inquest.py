@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections.abc import Collection
-from dataclasses import dataclass
 
+from gridbatch.model.values import value
 from gridbatch.storage.messages import CopyState, Register
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.keepers import MIN_COPIES
@@ -11,7 +11,7 @@ from gridbatch.storage.namenode.rows import Change, NodeRow
 from gridbatch.storage.stamps import split_stamp
 
 
-@dataclass(frozen=True)
+@value
 class Verdict:
     absent: list[NodeRow]
     """The workers that the catalog knows and that have not reported."""

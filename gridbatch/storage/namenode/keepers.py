@@ -5,8 +5,8 @@ all. So whichever copy a recovery finds on such a worker is good enough.
 """
 
 from collections import Counter
-from dataclasses import dataclass
 
+from gridbatch.model.values import value
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.roster import Node, Roster
 from gridbatch.storage.namenode.rows import Change, Row, RowKey, TableRow
@@ -15,7 +15,7 @@ MIN_COPIES = 3
 _FULL_REST_SECONDS = 10.0
 
 
-@dataclass(frozen=True)
+@value
 class Round:
     """Steps to take all at once. Report each one's end, and then ask for the next round."""
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from gridbatch.model.tables import FileKind, Layout
+from gridbatch.model.values import value
 
 RowKey = tuple[str, tuple[object, ...]]
 
 
-@dataclass(frozen=True)
+@value
 class Row:
     KEY_FIELDS: ClassVar[tuple[str, ...]] = ("id",)
 
@@ -19,7 +20,7 @@ class Row:
         return type(self).__name__, tuple(getattr(self, name) for name in self.KEY_FIELDS)
 
 
-@dataclass(frozen=True)
+@value
 class ClusterRow(Row):
     id: str
     default_chunks: int
@@ -32,7 +33,7 @@ class ClusterRow(Row):
     """Grows when a name node takes another's place. Workers obey only the highest."""
 
 
-@dataclass(frozen=True)
+@value
 class PastRunRow(Row):
     id: str
     last_sequence: int
@@ -40,21 +41,21 @@ class PastRunRow(Row):
     """The run went further in a catalog that was lost, and the operator has accepted that."""
 
 
-@dataclass(frozen=True)
+@value
 class LeaseRow(Row):
     id: str
     stamp: str
     seconds: float | None
 
 
-@dataclass(frozen=True)
+@value
 class DisownedRow(Row):
     """The stamp of a lease whose segments may have been committed in a catalog that was lost."""
 
     id: str
 
 
-@dataclass(frozen=True)
+@value
 class HoldRow(Row):
     """A lease keeps the segments that a table had just after the change numbered `mark`."""
 
@@ -64,7 +65,7 @@ class HoldRow(Row):
     mark: int
 
 
-@dataclass(frozen=True)
+@value
 class Shape:
     """The fields that a table had at some time. A field keeps its id when it is renamed."""
 
@@ -73,7 +74,7 @@ class Shape:
     ids: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@value
 class TableRow(Row):
     id: str
     name: str | None
@@ -97,7 +98,7 @@ class TableRow(Row):
     erased: int = 0
 
 
-@dataclass(frozen=True)
+@value
 class VersionRow(Row):
     """A kept version of a named table."""
 
@@ -128,7 +129,7 @@ class VersionRow(Row):
         return [(self.follows, self.mark - 1), (self.table, self.mark)] if self.follows else []
 
 
-@dataclass(frozen=True)
+@value
 class SegmentRow(Row):
     id: str
     table: str
@@ -156,7 +157,7 @@ class SegmentRow(Row):
         return any(born <= mark < retired for born, retired in self.earlier)
 
 
-@dataclass(frozen=True)
+@value
 class TakenRow(Row):
     KEY_FIELDS = ("lineage", "commit_id")
     lineage: str
@@ -168,7 +169,7 @@ class TakenRow(Row):
         return bisect.bisect_right(self.marks, mark) % 2 == 1
 
 
-@dataclass(frozen=True)
+@value
 class Saved:
     """Enough to rebuild the version of a table that a commit gave."""
 
@@ -188,14 +189,14 @@ class Saved:
         return cls(table.id, table.name, *numbers)
 
 
-@dataclass(frozen=True)
+@value
 class OutcomeRow(Row):
     id: str
     sequence: int
     saved: tuple[Saved, ...] = ()
 
 
-@dataclass(frozen=True)
+@value
 class NodeRow(Row):
     id: str
     address: str
@@ -206,7 +207,7 @@ class NodeRow(Row):
     """It was draining and held nothing when last heard, so it is not missed if it goes."""
 
 
-@dataclass(frozen=True)
+@value
 class GroupRow(Row):
     """Where the chunks of the indexed tables with `id` chunks lie."""
 
@@ -214,7 +215,7 @@ class GroupRow(Row):
     nodes: tuple[tuple[str, ...], ...]
 
 
-@dataclass(frozen=True)
+@value
 class TableImage:
     """The latest version of a named table, as a full backup stores it."""
 

@@ -3,10 +3,10 @@
 import dataclasses
 import itertools
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from gridbatch.model.errors import TableNotFoundError, UsageError
+from gridbatch.model.values import value
 from gridbatch.storage.namenode.catalog import Catalog
 from gridbatch.storage.namenode.rows import Change, TableRow, TakenRow, VersionRow
 from gridbatch.storage.namenode.shapes import schema_of
@@ -14,7 +14,7 @@ from gridbatch.storage.namenode.shapes import schema_of
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-@dataclass(frozen=True)
+@value
 class Cause:
     """What a commit has in common for all of its tables."""
 

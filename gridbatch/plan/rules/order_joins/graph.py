@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gridbatch.expr.bound import Bound, column, substitute
+from gridbatch.model.values import value
 from gridbatch.plan.logical.conditions import conditions_of
 from gridbatch.plan.logical.joins import LEFT, Join
 from gridbatch.plan.logical.node import Node, Observed
@@ -13,7 +14,7 @@ from gridbatch.plan.logical.records import Filter, Project, projected
 _MAX_JOINS = 31
 
 
-@dataclass(frozen=True)
+@value
 class Member:
     table: Node
     how: str = "inner"

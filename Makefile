@@ -25,6 +25,8 @@ bench: $(VENV)/.has-bench $(VENV)/postgres
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark --suites tpch --scale 10
 	$(BIN)/python -m bench.fixed_costs
+	$(BIN)/python -m bench.scaling
+	$(BIN)/python -m bench.appends
 	$(BIN)/python -m bench.changes
 	PATH="$$PATH:$(abspath $(VENV))/postgres/bin" $(BIN)/python -m bench.connectors
 	$(BIN)/python -m bench.peers

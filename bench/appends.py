@@ -25,7 +25,7 @@ from gridbatch.storage.namenode.compaction import QUIET_SECONDS
 
 NUM_CHUNKS = 16
 ROUNDS = 5
-MOST_SLOWDOWN = 1.5
+MOST_SLOWDOWN = 1.3
 REST_SECONDS = QUIET_SECONDS + 2 * CHECK_SECONDS
 """A compaction that has not begun within this time is not going to."""
 

@@ -123,12 +123,15 @@ def against_peers(grid: Grid, items: Items, folder: Path) -> list[Ratio]:
     expect("Those in Delta", pc.sum(pc.less(in_delta["l_suppkey"], 0)).as_py(), num_changed)
     duck_diff = median_seconds(lambda: duck.sql(query).to_arrow_table())
     duck.close()
+    unmerged_diff = median_seconds(diff.collect)
+    grid.compact("items")
     shutil.rmtree(folder / "delta")
     upsert_seconds = statistics.median(ours)
     return [
         Ratio("upsert / DuckDB", upsert_seconds, upserts["DuckDB"], "s", at_most=1 / 2),
         Ratio("upsert / delta-rs", upsert_seconds, upserts["delta-rs"], "s", at_most=1 / 6),
         Ratio("written / the batch", written_bytes / MB, batch_bytes / MB, "MB", at_most=3),
+        Ratio("diff, uncompacted / DuckDB", unmerged_diff, duck_diff, "s", at_most=1 / 2),
         Ratio("diff / DuckDB", median_seconds(diff.collect), duck_diff, "s", at_most=1 / 2),
     ]
 

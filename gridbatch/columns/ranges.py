@@ -1,5 +1,6 @@
 """What is known of a field's values in some records, without reading them."""
 
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -50,15 +51,21 @@ def range_of(array: pa.Array, *, is_sorted: bool = False) -> ValueRange:
     plain = _plain(array)
     if is_sorted and not array.null_count:
         ends = [plain[0].as_py(), plain[-1].as_py()]
-    elif pa.types.is_integer(plain.type) and not array.null_count:
-        numbers = as_numbers(plain)  # NumPy is the quicker, by far on short columns.
-        ends = [int(numbers.min()), int(numbers.max())]
     else:
-        ends = list(pc.min_max(plain).as_py().values())
+        ends = _least_and_greatest(plain)
     low, high = (_point(end, array.type) for end in ends)
     if isinstance(low, bytes):
         low, high = low[:MAX_BOUND_BYTES], _short_upper_bound(high)
     return ValueRange(low, high, array.null_count, len(array))
+
+
+def _least_and_greatest(plain: pa.Array) -> list[Any]:
+    is_number = pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type)
+    if is_number and not plain.null_count:
+        numbers = as_numbers(plain)  # NumPy is the quicker by far, but does not leave NaN out.
+        if not math.isnan(least := numbers.min().item()):
+            return [least, numbers.max().item()]
+    return list(pc.min_max(plain).as_py().values())
 
 
 def combined(ranges: Sequence[ValueRange]) -> ValueRange:

@@ -82,6 +82,11 @@ def test_fixed_costs_are_measured_for_each_case(run_quick):
     assert list(rows) == ["from records", "from a CSV file", "chunks: 1", "chunks: 16"]
 
 
+def test_scaling_is_measured_by_fields_and_by_records(run_quick):
+    cases = [f"{job}, ten times the {n}" for n in ("fields", "records") for job in ("load", "copy")]
+    assert list(run_quick("scaling")) == cases
+
+
 def test_connectors_are_measured_against_each_library(run_quick):
     if find_programs() is None:
         pytest.skip("This needs PostgreSQL's server, from Debian or conda-forge.")

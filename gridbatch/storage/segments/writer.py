@@ -31,6 +31,8 @@ _PAGE_BYTES = 128 * KIB
 _MAX_DICTIONARY_BYTES = 512 * KIB
 _WRITE_BUFFER_BYTES = MIB
 _SAMPLE_ROWS = 1024
+_MAX_GUESSED_FIELDS = 40
+"""The catalog has room for the statistics of no more."""
 _MIN_REPEATS_OF_TEXT = 4
 _MIN_REPEATS_OF_NUMBERS = 8
 _TEXT_TYPES = frozenset({pa.string(), pa.large_string(), pa.binary(), pa.large_binary()})
@@ -54,6 +56,8 @@ class SegmentWriter:
         self._num_records = 0
         self._decoded_bytes: list[list[int]] = []
         self._ranges: dict[str, list[ValueRange]] = {name: [] for name in schema.names}
+        texts = [f.name for f in schema if f.type in _TEXT_TYPES and f.name not in sorted_by[:1]]
+        self._guessed = frozenset(texts[:_MAX_GUESSED_FIELDS])
 
     def write_group(self, batch: pa.RecordBatch) -> None:
         """Write a non-empty batch of about `row_group_bytes` at most, as one row group."""
@@ -71,7 +75,7 @@ class SegmentWriter:
         self._decoded_bytes.append([column.nbytes for column in batch.columns])
         for (name, ranges), column in zip(self._ranges.items(), columns, strict=True):
             ranges.append(range_of(column, is_sorted=name in self._sorted_by[:1]))
-            if len(ranges) == 1 and column.type in _TEXT_TYPES and name not in self._sorted_by[:1]:
+            if len(ranges) == 1 and name in self._guessed:
                 ranges[0] = ranges[0]._replace(num_values=guess_num_values(column))
 
     def finish(self) -> SegmentFile:

@@ -23,7 +23,8 @@ test-all: test $(VENV)/.has-test-all $(VENV)/seaweedfs $(VENV)/postgres $(VENV)/
 
 bench: $(VENV)/.has-bench $(VENV)/postgres
 	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark
-	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark --suites tpch --scale 10
+	$(BIN)/python -m bench.general --engines gridbatch duckdb polars spark --suites tpch tpch_sql --scale 10
+	$(BIN)/python -m bench.general --engines four_workers duckdb --suites tpch_sql --scale 10
 	$(BIN)/python -m bench.fixed_costs
 	$(BIN)/python -m bench.scaling
 	$(BIN)/python -m bench.appends

@@ -11,11 +11,11 @@ from gridbatch.model.version import VERSION
 TYPE_CHECKING = False  # As in `typing`, which is slow to load.
 if TYPE_CHECKING:
     from gridbatch import sync
+    from gridbatch.client.actions.changes import KeptVersion
+    from gridbatch.client.actions.table import TableDescription
     from gridbatch.client.asynchronous import Grid, Job, Table, Writer
-    from gridbatch.client.change_actions import KeptVersion
     from gridbatch.client.connecting import connect
     from gridbatch.client.modes import Replace, Upsert
-    from gridbatch.client.table_actions import TableDescription
     from gridbatch.cluster.launch.local import LocalCluster
     from gridbatch.cluster.launch.ray.cluster import RayCluster
     from gridbatch.expr.constructors import coalesce, greatest, least, literal, when
@@ -97,12 +97,12 @@ _HOMES = {
     **dict.fromkeys(("Expression", "field"), "expr.expression"),
     **dict.fromkeys(("coalesce", "greatest", "least", "literal", "when"), "expr.constructors"),
     **dict.fromkeys(("Replace", "Upsert"), "client.modes"),
-    "KeptVersion": "client.change_actions",
+    "KeptVersion": "client.actions.changes",
     "JobReport": "model.reports",
     "LocalCluster": "cluster.launch.local",
     "RayCluster": "cluster.launch.ray.cluster",
     "Record": "udf.records",
-    "TableDescription": "client.table_actions",
+    "TableDescription": "client.actions.table",
 }
 
 

@@ -13,6 +13,11 @@ import pyarrow as pa
 import gridbatch
 from bench.general.suite import Job
 from bench.peers.inputs import CORES, PARTITIONS
+from gridbatch.client.background import Background
+from gridbatch.cluster.machine import default_memory_bytes
+from gridbatch.model.units import GIB, MIB
+
+_PROCESS_BYTES = 150 * MIB
 
 
 class Engine(ABC):
@@ -43,9 +48,12 @@ class Engine(ABC):
 
 
 class GridBatch(Engine):
+    """A job fails if an executor takes more memory than is promised."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.session = gridbatch.sync.connect(data_dir=folder, slots=CORES, progress=False)
+        self._slot_bytes = default_memory_bytes() // CORES
 
     def load(self, name: str, source: Path, index: str | None, order_by: str | None) -> int:
         table = self.session.read(source)
@@ -57,10 +65,29 @@ class GridBatch(Engine):
         )
 
     def collect(self, query: Any) -> Any:
-        return query.collect()
+        records, peak_bytes = query.collect(), self.session.last_job.peak_memory_bytes
+        if peak_bytes > self._slot_bytes + _PROCESS_BYTES:
+            raise MemoryError(f"An executor took {peak_bytes // MIB} MiB.")
+        return records
 
     def stop(self) -> None:
         self.session.close()
+
+
+class FourWorkers(GridBatch):
+    """gridbatch as a cluster. It runs each job's SQL."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._slot_bytes, self._loop = folder, GIB, Background()
+        self._cluster = gridbatch.LocalCluster(
+            4, data_dir=folder, memory=self._slot_bytes, replicas=1, chunks=PARTITIONS
+        )
+        self._loop.block(self._cluster.__aenter__())
+        self.session = gridbatch.sync.connect(self._cluster.address, progress=False)
+
+    def stop(self) -> None:
+        super().stop()
+        self._loop.block(self._cluster.__aexit__())
 
 
 class DuckDB(Engine):
@@ -161,6 +188,7 @@ def _sorted_by(index: str, order_by: str | None) -> list[str]:
 
 ENGINES: dict[str, type[Engine]] = {
     "gridbatch": GridBatch,
+    "four_workers": FourWorkers,
     "duckdb": DuckDB,
     "polars": Polars,
     "spark": Spark,

@@ -29,6 +29,7 @@ def print_times(title: str, engines: Sequence[str], times: Times) -> None:
     ]
     means = (f"{geometric_mean(speed.values()):.2f}" if speed else "" for speed in speeds)
     rows.append(["geometric mean", *("" for _ in engines), *means])
+    rows.append(["total", *(_total(times, engine) for engine in engines), "", ""])
     print_table(title, ["job", *engines, "speed: faster peer", "speed: Spark"], rows)
 
 
@@ -75,6 +76,12 @@ def _speeds(times: Times, peers: Sequence[str]) -> dict[str, float]:
         for job, seconds in times.items()
         if (ours := seconds.get("gridbatch")) and (theirs := _least(seconds, peers))
     }
+
+
+def _total(times: Times, engine: str) -> str:
+    """Only of an engine that did every job."""
+    seconds = [each.get(engine) for each in times.values()]
+    return "" if None in seconds else f"{sum(seconds):.3f}"
 
 
 def _cell(seconds: Seconds, engine: str) -> str:

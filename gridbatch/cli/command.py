@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from gridbatch.cli.terminal import remark
-from gridbatch.client.printing import printable
+from gridbatch.client.showing.printing import printable
 from gridbatch.model.errors import GridBatchError, UsageError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]

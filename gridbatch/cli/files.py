@@ -15,7 +15,7 @@ from gridbatch.cli.write_flags import STANDARD_OUTPUT, OutputFlags, report_writt
 from gridbatch.model.errors import ConflictError, TableExistsError, UsageError
 
 if TYPE_CHECKING:
-    from gridbatch.client.table_actions import TableDescription
+    from gridbatch.client.actions.table import TableDescription
 
 commands = typer.Typer()
 

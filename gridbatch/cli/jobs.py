@@ -8,7 +8,7 @@ import typer
 from gridbatch.cli.command import AsJson, client_command
 from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import print_json, remark, say
-from gridbatch.client.printing import print_table
+from gridbatch.client.showing.printing import print_table
 from gridbatch.model.errors import JobError, did_you_mean
 from gridbatch.model.reports import JobReport, JobState
 from gridbatch.model.units import format_bytes

@@ -11,7 +11,7 @@ import typer
 from gridbatch.cli import diff, files, jobs, node, records, sql, status, storage, tables, versions
 from gridbatch.cli.demo import command as demo
 from gridbatch.cli.interrupts import unwinding_on_signals
-from gridbatch.client.printing import printable
+from gridbatch.client.showing.printing import printable
 from gridbatch.model.errors import GridBatchError
 from gridbatch.model.version import VERSION
 

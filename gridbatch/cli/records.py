@@ -15,7 +15,7 @@ from gridbatch.cli.write_flags import (
     WriteFlags,
     report_written,
 )
-from gridbatch.client.printing import print_records
+from gridbatch.client.showing.printing import print_records
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -13,7 +13,7 @@ from gridbatch.cli.command import client_command
 from gridbatch.cli.connecting import JobConnection, records_made
 from gridbatch.cli.terminal import counted, remark
 from gridbatch.cli.write_flags import PATH_HELP, STANDARD_OUTPUT, ExportFlags, report_written
-from gridbatch.client.printing import printable
+from gridbatch.client.showing.printing import printable
 from gridbatch.model.errors import GridBatchError, InputError, UsageError
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _text_of(file: Path | None) -> str:
 
 
 def _run(grid: "Grid", statement: str, output: str | None, writing: ExportFlags) -> None:
-    from gridbatch.client.printing import print_records
+    from gridbatch.client.showing.printing import print_records
     from gridbatch.sql.query import is_query
 
     if not is_query(statement):

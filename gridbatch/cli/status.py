@@ -8,7 +8,7 @@ import typer
 from gridbatch.cli.command import AsJson, client_command
 from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import counted, print_facts, print_json, say
-from gridbatch.client.printing import print_table
+from gridbatch.client.showing.printing import print_table
 from gridbatch.cluster.launch.node_options import DEFAULT_MASTER
 from gridbatch.model.errors import UnreachableError
 from gridbatch.model.reports import JobState

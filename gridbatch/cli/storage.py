@@ -146,7 +146,7 @@ def restore(
 
 @contextlib.contextmanager
 def _counting_files() -> Iterator[Callable[[int, int], None]]:
-    from gridbatch.client.progress import ProgressDisplay
+    from gridbatch.client.showing.progress import ProgressDisplay
 
     with ProgressDisplay(sys.stderr.isatty()) as progress:
         yield functools.partial(progress.show_steps, "copy files")
@@ -172,7 +172,7 @@ def drain(
     Example:
       gridbatch drain 10.0.0.5:7402 --address 10.0.0.1:7400
     """
-    from gridbatch.client.progress import ProgressDisplay
+    from gridbatch.client.showing.progress import ProgressDisplay
 
     connection.require_cluster("drain")
     most_replicas = 0

@@ -7,11 +7,11 @@ import typer
 from gridbatch.cli.command import AsJson, TableName, client_command
 from gridbatch.cli.connecting import Connection, admin
 from gridbatch.cli.terminal import counted, print_facts, print_json, remark, say
-from gridbatch.client.printing import print_table
+from gridbatch.client.showing.printing import print_table
 from gridbatch.model.units import format_bytes
 
 if TYPE_CHECKING:
-    from gridbatch.client.table_actions import TableDescription
+    from gridbatch.client.actions.table import TableDescription
     from gridbatch.storage.reports import TableHealth
 
 _LISTED = ("name", "index", "order_by", "num_records", "num_bytes", "num_chunks", "replicas")

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
-from gridbatch.client.printing import GAP, printable
+from gridbatch.client.showing.printing import GAP, printable
 
 
 def counted(number: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from gridbatch.cli.command import AsJson, TableName, client_command
 from gridbatch.cli.connecting import Connection, JobConnection
 from gridbatch.cli.read_flags import ReadFlags
 from gridbatch.cli.terminal import counted, print_json, say
-from gridbatch.client.printing import print_table
+from gridbatch.client.showing.printing import print_table
 
 commands = typer.Typer()
 

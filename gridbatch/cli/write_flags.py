@@ -46,7 +46,7 @@ class Writing:
 
     def check(self, path: str) -> None:
         """Refuse now what would otherwise be refused after a long read."""
-        from gridbatch.client.exporting import checked_target
+        from gridbatch.client.jobs.exporting import checked_target
 
         if path.lower().endswith((".xlsx", ".xls", ".ods")):
             raise UsageError(

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gridbatch.client.action import Blocking, action
-from gridbatch.client.grid_actions import GridCore
+from gridbatch.client.actions.action import Blocking, action
+from gridbatch.client.actions.grid import GridCore
 from gridbatch.storage.backup import backing_up, restoring
 from gridbatch.storage.backup.copying import OnProgress, Summary
 from gridbatch.storage.reports import FsckReport, NodeInfo, TableHealth

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from gridbatch.client import table_actions
-from gridbatch.client.action import Blocking
-from gridbatch.client.display import ShownTable
-from gridbatch.client.exporting import write_iceberg_files
-from gridbatch.client.grid_actions import GridCore, JobCore
-from gridbatch.client.table_actions import TableActions
-from gridbatch.client.writing import WriterCore
+from gridbatch.client.actions import table as table_actions
+from gridbatch.client.actions.action import Blocking
+from gridbatch.client.actions.grid import GridCore, JobCore
+from gridbatch.client.actions.table import TableActions
+from gridbatch.client.jobs.exporting import write_iceberg_files
+from gridbatch.client.jobs.writing import WriterCore
+from gridbatch.client.showing.display import ShownTable
 from gridbatch.udf.records import Record, to_records
 
 

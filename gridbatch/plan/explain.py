@@ -1,8 +1,8 @@
 """A plan as text."""
 
 from gridbatch.plan.arrangement import listed
-from gridbatch.plan.physical.drafts import Draft, drafts_read
-from gridbatch.plan.physical.stages import Plan
+from gridbatch.plan.physical.staging.drafts import Draft, drafts_read
+from gridbatch.plan.physical.staging.stages import Plan
 
 
 def explain(plan: Plan) -> str:

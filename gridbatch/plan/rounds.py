@@ -20,13 +20,13 @@ from gridbatch.plan.logical.records import Conform, Filter, Project
 from gridbatch.plan.logical.sources import Leaf, Staged
 from gridbatch.plan.logical.traversal import rewrite, walk
 from gridbatch.plan.logical.unknown import Open, Typing
-from gridbatch.plan.physical.drafts import Draft, drafts_read
-from gridbatch.plan.physical.exchange import rereadable
-from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.outputs import SETTLE, converted, evidence_port
 from gridbatch.plan.physical.planner import flow_of, translate
 from gridbatch.plan.physical.records import selected
-from gridbatch.plan.physical.stages import Plan
+from gridbatch.plan.physical.staging.drafts import Draft, drafts_read
+from gridbatch.plan.physical.staging.exchange import rereadable
+from gridbatch.plan.physical.staging.flow import Flow
+from gridbatch.plan.physical.staging.stages import Plan
 from gridbatch.plan.rules import Rule, optimize
 from gridbatch.plan.rules.prune_fields import fields_needed, prune_fields
 from gridbatch.plan.steps import Entry, Recipe, given

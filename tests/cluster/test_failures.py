@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import gridbatch
-from gridbatch.client import running
+from gridbatch.client.jobs import running
 from gridbatch.model.graph import JobGraph
 from gridbatch.model.version import PYTHON_VERSION, VERSION
 from tests.cluster.holds import eventually

@@ -8,7 +8,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 import gridbatch
 from gridbatch import ExportError, JobError, field
-from gridbatch.client import uploading
+from gridbatch.client.jobs import uploading
 from tests.client.support import local_cluster
 from tests.formats.s3.servers import SEAWEED_PORT, own_credentials, seaweed
 from tests.isolation import isolated

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from gridbatch.client.exporting import checked_target
+from gridbatch.client.jobs.exporting import checked_target
 from gridbatch.formats.export.exporting import open_export
 from gridbatch.model.errors import ExportError, UsageError
 from tests.formats.reading import read, saved, write

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pyarrow as pa
 
-from gridbatch.client.opening import scan
-from gridbatch.client.preparing import COUNT, DELIVER
-from gridbatch.client.reconciling_builders import ReconcilingBuilders
-from gridbatch.client.reshaping_builders import ReshapingBuilders
-from gridbatch.client.window_builders import WindowBuilders
+from gridbatch.client.builders.reconciling import ReconcilingBuilders
+from gridbatch.client.builders.reshaping import ReshapingBuilders
+from gridbatch.client.builders.windows import WindowBuilders
+from gridbatch.client.jobs.opening import scan
+from gridbatch.client.jobs.preparing import COUNT, DELIVER
 from gridbatch.columns.blocks import decode_block
 from gridbatch.execution.task import dump_schema
 from gridbatch.model.tables import Chunk, SaveMode, Segment, TableVersion, Target

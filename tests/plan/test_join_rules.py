@@ -3,7 +3,7 @@ from inspect import cleandoc
 import pytest
 
 from gridbatch import field
-from gridbatch.client.preparing import COUNT
+from gridbatch.client.jobs.preparing import COUNT
 from gridbatch.plan.rules import RULES
 from gridbatch.plan.rules.mark_observed import mark_observed
 from gridbatch.plan.rules.order_joins import search

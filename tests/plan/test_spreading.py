@@ -7,8 +7,9 @@ import pyarrow as pa
 import pytest
 
 from gridbatch import field
-from gridbatch.plan.physical import exchange, meeting
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.joining import meeting
+from gridbatch.plan.physical.staging import exchange
+from gridbatch.plan.physical.staging.flow import Flow
 from tests.plan.support import CACHE, Bench
 
 

@@ -1,7 +1,7 @@
 from inspect import cleandoc
 
 from gridbatch import field
-from gridbatch.client.preparing import COUNT
+from gridbatch.client.jobs.preparing import COUNT
 from gridbatch.plan.rules import RULES
 from gridbatch.plan.rules.distinct_by_hashing import distinct_by_hashing
 from gridbatch.plan.rules.drop_unobserved import drop_unobserved

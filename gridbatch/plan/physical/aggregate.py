@@ -23,8 +23,8 @@ from gridbatch.plan.arrangement import NO_CLAIMS, Arrangement, Names, listed, wi
 from gridbatch.plan.estimates import estimate, estimated_bytes
 from gridbatch.plan.logical.keyed import Aggregate
 from gridbatch.plan.logical.node import Observed
-from gridbatch.plan.physical.bundles import end_to_end, has_small_chunks, spanning
-from gridbatch.plan.physical.exchange import (
+from gridbatch.plan.physical.staging.bundles import end_to_end, has_small_chunks, spanning
+from gridbatch.plan.physical.staging.exchange import (
     chunks_for,
     chunks_to_hash,
     gather,
@@ -34,7 +34,7 @@ from gridbatch.plan.physical.exchange import (
     sort_chunks,
     sort_step,
 )
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.staging.flow import Flow
 
 Aggregator = Callable[[Stream, Names, Sequence[Aggregation], Workspace], Stream]
 _FROM_PARTIALS = partial(aggregate_unordered, is_partial=True)

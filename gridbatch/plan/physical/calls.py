@@ -24,9 +24,14 @@ from gridbatch.plan.logical.calls import (
     PairsCall,
     ReduceCall,
 )
-from gridbatch.plan.physical.exchange import gather_keys, layout_router, partition, sort_chunks
-from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.outputs import Emission, written
+from gridbatch.plan.physical.staging.exchange import (
+    gather_keys,
+    layout_router,
+    partition,
+    sort_chunks,
+)
+from gridbatch.plan.physical.staging.flow import Flow
 from gridbatch.udf.function import UserFunction
 
 

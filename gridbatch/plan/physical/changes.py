@@ -28,9 +28,9 @@ from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.estimates import estimated_bytes
 from gridbatch.plan.logical.changes import Apply, Changes, Numbered, Resolve, Within
 from gridbatch.plan.logical.sources import PinnedTable
-from gridbatch.plan.physical.drafts import Draft
-from gridbatch.plan.physical.exchange import chunks_for, route, shuffle
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.staging.drafts import Draft
+from gridbatch.plan.physical.staging.exchange import chunks_for, route, shuffle
+from gridbatch.plan.physical.staging.flow import Flow
 
 
 def plan_numbered(node: Numbered, flow: Flow) -> Flow:

@@ -9,8 +9,8 @@ from gridbatch.columns.buffers import as_arrow
 from gridbatch.columns.stream import Stream
 from gridbatch.execution.task import Task
 from gridbatch.plan.logical.generated import Generated
-from gridbatch.plan.physical.exchange import chunks_for
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.staging.exchange import chunks_for
+from gridbatch.plan.physical.staging.flow import Flow
 
 _INTEGER_BYTES = 8
 

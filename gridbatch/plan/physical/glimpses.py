@@ -10,9 +10,9 @@ from gridbatch.formats.export.rendering import as_text
 from gridbatch.ops import profiling, sampling
 from gridbatch.ops.sort.top import top
 from gridbatch.plan.logical.reshaping import Profile, Sample
-from gridbatch.plan.physical.exchange import gather, rereadable
-from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.repeats import fingerprints_together, picked, sent_home
+from gridbatch.plan.physical.staging.exchange import gather, rereadable
+from gridbatch.plan.physical.staging.flow import Flow
 
 _PROFILED_FIELD_BYTES = 1024
 

@@ -19,8 +19,8 @@ from gridbatch.plan.arrangement import Arrangement, Names, listed
 from gridbatch.plan.estimates import estimated_bytes
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.ordering import Distribute, Limit, Rechunk, Skip, Sort, Unordered
-from gridbatch.plan.physical.bundles import end_to_end
-from gridbatch.plan.physical.exchange import (
+from gridbatch.plan.physical.staging.bundles import end_to_end
+from gridbatch.plan.physical.staging.exchange import (
     chunks_for,
     gather,
     partition,
@@ -30,7 +30,7 @@ from gridbatch.plan.physical.exchange import (
     sort_chunks,
     sort_step,
 )
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.staging.flow import Flow
 
 _LIMITED_RECORD_BYTES = 1024
 

@@ -20,10 +20,10 @@ from gridbatch.model.values import value
 from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.logical.calls import Output, RawRead
 from gridbatch.plan.logical.unknown import Typing, Untyped
-from gridbatch.plan.physical.drafts import Draft, Port
-from gridbatch.plan.physical.exchange import after_pause
-from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.sources import reading
+from gridbatch.plan.physical.staging.drafts import Draft, Port
+from gridbatch.plan.physical.staging.exchange import after_pause
+from gridbatch.plan.physical.staging.flow import Flow
 from gridbatch.udf.function import Emitted
 
 SETTLE = "settle types"

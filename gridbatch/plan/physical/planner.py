@@ -23,7 +23,6 @@ from gridbatch.plan.logical import (
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.traversal import Roots, count_readers, derived, walk
 from gridbatch.plan.physical.aggregate import plan_aggregate
-from gridbatch.plan.physical.asof import plan_asof
 from gridbatch.plan.physical.calls import (
     plan_check_index,
     plan_filter_call,
@@ -39,11 +38,10 @@ from gridbatch.plan.physical.changes import (
     plan_resolve,
     plan_within,
 )
-from gridbatch.plan.physical.exchange import rereadable, shallow
-from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.generated import plan_generated
 from gridbatch.plan.physical.glimpses import plan_profile, plan_sample
-from gridbatch.plan.physical.joins import plan_join, plan_join_call
+from gridbatch.plan.physical.joining.asof import plan_asof
+from gridbatch.plan.physical.joining.joins import plan_join, plan_join_call
 from gridbatch.plan.physical.ordering import (
     plan_distribute,
     plan_limit,
@@ -83,6 +81,8 @@ from gridbatch.plan.physical.results import (
 )
 from gridbatch.plan.physical.sequences import plan_neighbor, plan_recurse
 from gridbatch.plan.physical.sources import plan_read, plan_scan, plan_staged
+from gridbatch.plan.physical.staging.exchange import rereadable, shallow
+from gridbatch.plan.physical.staging.flow import Flow
 from gridbatch.plan.physical.union import plan_union
 from gridbatch.plan.physical.windows import plan_top, plan_window
 

@@ -14,9 +14,9 @@ from gridbatch.ops.duplicates import fingerprints
 from gridbatch.plan.arrangement import Names
 from gridbatch.plan.logical.joins import Match
 from gridbatch.plan.logical.reconciling import IS_UNIQUE, Blank, Check, Diff, MarkUnique, Sift
-from gridbatch.plan.physical.flow import Flow
-from gridbatch.plan.physical.meeting import meet_in_order
+from gridbatch.plan.physical.joining.meeting import meet_in_order
 from gridbatch.plan.physical.repeats import positions_of_repeats
+from gridbatch.plan.physical.staging.flow import Flow
 
 
 def plan_diff(node: Diff, *sides: Flow) -> Flow:

@@ -16,8 +16,8 @@ from gridbatch.model.errors import SchemaError
 from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.logical.records import Conform, Filter, Project
 from gridbatch.plan.logical.unknown import Empty, Open
-from gridbatch.plan.physical.exchange import shallow
-from gridbatch.plan.physical.flow import Flow, Leeway, stepping
+from gridbatch.plan.physical.staging.exchange import shallow
+from gridbatch.plan.physical.staging.flow import Flow, Leeway, stepping
 
 
 def plan_project(node: Project, flow: Flow) -> Flow:

@@ -13,14 +13,14 @@ from gridbatch.ops.duplicates import fingerprints, sorted_keys
 from gridbatch.ops.duplicates.thinning import thinned
 from gridbatch.plan.arrangement import Names, listed, without_repeats
 from gridbatch.plan.logical.keyed import Distinct, Duplicates
-from gridbatch.plan.physical.exchange import (
+from gridbatch.plan.physical.staging.exchange import (
     gather_keys,
     partition,
     rereadable,
     shuffle,
     sort_chunks,
 )
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.staging.flow import Flow
 
 # Below this, two more stages cost more than moving every record.
 _MIN_FINGERPRINTED_BYTES = 16 * MIB

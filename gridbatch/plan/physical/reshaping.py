@@ -24,9 +24,9 @@ from gridbatch.plan.logical.reshaping import (
     SpreadAll,
     Unpivot,
 )
-from gridbatch.plan.physical.exchange import gather, gather_keys, share
-from gridbatch.plan.physical.flow import Flow
 from gridbatch.plan.physical.outputs import Emission, written
+from gridbatch.plan.physical.staging.exchange import gather, gather_keys, share
+from gridbatch.plan.physical.staging.flow import Flow
 
 
 def plan_explode(node: Explode, flow: Flow) -> Flow:

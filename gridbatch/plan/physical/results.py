@@ -15,9 +15,9 @@ from gridbatch.formats.export.on_workers import write_chunk
 from gridbatch.model.tables import PLAIN_CHUNK_BYTES
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.results import Count, Deliver, KnownCount, Save, WriteFiles
-from gridbatch.plan.physical.bundles import end_to_end
-from gridbatch.plan.physical.drafts import Draft
-from gridbatch.plan.physical.flow import Flow
+from gridbatch.plan.physical.staging.bundles import end_to_end
+from gridbatch.plan.physical.staging.drafts import Draft
+from gridbatch.plan.physical.staging.flow import Flow
 
 
 def plan_count(node: Count, flow: Flow) -> Draft:

@@ -15,17 +15,17 @@ from gridbatch.ops.neighbor import keyed_windows, windows
 from gridbatch.plan.arrangement import Arrangement, Names
 from gridbatch.plan.logical.calls import NeighborCall, RecurseCall
 from gridbatch.plan.physical.calls import call_on_aligned, emit
-from gridbatch.plan.physical.drafts import Draft, Port
-from gridbatch.plan.physical.exchange import (
+from gridbatch.plan.physical.ordering import first_of_each_chunk, sort
+from gridbatch.plan.physical.outputs import Emission
+from gridbatch.plan.physical.staging.drafts import Draft, Port
+from gridbatch.plan.physical.staging.exchange import (
     gather,
     gather_keys,
     next_stage,
     rereadable,
     sort_chunks,
 )
-from gridbatch.plan.physical.flow import Flow
-from gridbatch.plan.physical.ordering import first_of_each_chunk, sort
-from gridbatch.plan.physical.outputs import Emission
+from gridbatch.plan.physical.staging.flow import Flow
 from gridbatch.udf.function import UserFunction
 
 Folder = Callable[[UserFunction, Stream, Names, Workspace], Stream]

@@ -19,7 +19,7 @@ from gridbatch.plan.arrangement import Arrangement, Names, listed
 from gridbatch.plan.estimates import estimated_bytes_read
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.sources import OpenSource, PinnedTable, Read, Scan, Staged, where
-from gridbatch.plan.physical.flow import Flow, Leeway
+from gridbatch.plan.physical.staging.flow import Flow, Leeway
 from gridbatch.storage.segments.statistics import matching_segments
 
 _MIN_RECORD_BYTES = 32

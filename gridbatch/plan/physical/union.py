@@ -12,9 +12,9 @@ from gridbatch.execution.task import Slot, Step, Task
 from gridbatch.model.graph import TableInput
 from gridbatch.plan.arrangement import without_repeats
 from gridbatch.plan.logical.ordering import Union
-from gridbatch.plan.physical.drafts import Input, Port
-from gridbatch.plan.physical.exchange import paused
-from gridbatch.plan.physical.flow import Flow, Leeway, total_bytes
+from gridbatch.plan.physical.staging.drafts import Input, Port
+from gridbatch.plan.physical.staging.exchange import paused
+from gridbatch.plan.physical.staging.flow import Flow, Leeway, total_bytes
 
 # Every input of a stage has an entry for every task.
 _MAX_INPUTS = 64

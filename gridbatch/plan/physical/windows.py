@@ -16,8 +16,9 @@ from gridbatch.plan.arrangement import Arrangement, Names, without_repeats
 from gridbatch.plan.estimates import estimated_bytes
 from gridbatch.plan.logical.node import Observed
 from gridbatch.plan.logical.windows import Top, Window
-from gridbatch.plan.physical.drafts import Port
-from gridbatch.plan.physical.exchange import (
+from gridbatch.plan.physical.ordering import sort
+from gridbatch.plan.physical.staging.drafts import Port
+from gridbatch.plan.physical.staging.exchange import (
     chunks_for,
     gather,
     in_one_chunk,
@@ -27,8 +28,7 @@ from gridbatch.plan.physical.exchange import (
     share,
     sort_step,
 )
-from gridbatch.plan.physical.flow import Flow
-from gridbatch.plan.physical.ordering import sort
+from gridbatch.plan.physical.staging.flow import Flow
 
 
 def plan_window(node: Window, flow: Flow) -> Flow:

@@ -10,7 +10,7 @@ import pytest
 
 import gridbatch
 from gridbatch import GridBatchError
-from gridbatch.client import uploading
+from gridbatch.client.jobs import uploading
 from gridbatch.formats.export.exporting import open_export
 from gridbatch.formats.opening import open_source
 from tests.client.support import column, local_cluster, rows

@@ -1,0 +1,1 @@
+"""What runs a job or asks the cluster, written once for the async and the blocking interface."""

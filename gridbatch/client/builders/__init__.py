@@ -1,0 +1,1 @@
+"""A table's builders: plain calls that return a new lazy table."""

@@ -1,0 +1,1 @@
+"""Tables and jobs, as people see them."""

@@ -1,0 +1,1 @@
+"""Planning the nodes that pair two tables by key."""

@@ -10,7 +10,7 @@ import pytest
 from gridbatch.model.errors import StorageError, UnreachableError
 from gridbatch.storage import messages
 from gridbatch.storage.datanode.catalog_copy import COPY_FILE_NAME, CatalogCopy
-from gridbatch.storage.namenode import recovery, server
+from gridbatch.storage.namenode import handlers, recovery
 from gridbatch.storage.namenode.catalog_file import CatalogFile
 from tests.storage.rig import eventually
 
@@ -18,7 +18,7 @@ from tests.storage.rig import eventually
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(recovery, "GRACE_SECONDS", 0.1)
-    monkeypatch.setattr(server, "_REPORT_WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(handlers, "_REPORT_WAIT_SECONDS", 0.3)
 
 
 def keepers(rig):

@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -95,10 +95,11 @@ def _totalled(table: Any) -> int:
     return table.aggregate(_TOTALS).first().id
 
 
-def _peak_mib(work: Callable[[], object]) -> float:
-    """The executors' memory, and what this process gains."""
+def _peak_mib(work: Callable[[], object], others: Collection[psutil.Process]) -> float:
+    """The executors' memory, and what this process gains. `others` are its earlier children."""
     own, is_done, peak = psutil.Process(), threading.Event(), 0
-    executors = [child for child in own.children(recursive=True) if "python" in child.name()]
+    children = set(own.children(recursive=True)).difference(others)
+    executors = [child for child in children if "python" in child.name()]
     pa.default_memory_pool().release_unused()
     before = own.memory_info().rss
 
@@ -129,6 +130,7 @@ def main(quick: Quick = False, records: int = 5_000_000) -> None:
 
     options = {"slots": CORES, "memory": f"{_MEMORY_MIB}MiB", "progress": False}
     limit_mib, times, peaks = _MEMORY_MIB + (CORES + 1) * _PROCESS_MIB, [], []
+    others = psutil.Process().children(recursive=True)
     with (
         tempfile.TemporaryDirectory() as folder,
         gridbatch.sync.connect(data_dir=f"{folder}/data", **options) as grid,
@@ -140,7 +142,8 @@ def main(quick: Quick = False, records: int = 5_000_000) -> None:
                 partial(_streamed, table),
                 partial(_totalled, table),
             ]
-            peaks.append(Ratio(f"{name}, memory", _peak_mib(works[1]), limit_mib, "MiB", at_most=1))
+            peak_mib = _peak_mib(works[1], others)
+            peaks.append(Ratio(f"{name}, memory", peak_mib, limit_mib, "MiB", at_most=1))
             runs = [list(map(seconds, works)) for _ in range(1 + rounds)]
             theirs, *ours = map(median, zip(*runs[1:], strict=True))
             for how, own in zip(("streamed to the client", "totalled"), ours, strict=True):

@@ -92,4 +92,5 @@ def test_connectors_are_measured_against_each_library(run_quick):
         pytest.skip("This needs PostgreSQL's server, from Debian or conda-forge.")
     rows = run_quick("connectors")
     assert len(rows) == 9
-    assert [rows[f"{name}, memory"][0][-1] for name in ("Delta", "PostgreSQL")] == ["met", "met"]
+    for name in ("PostgreSQL", "Delta", "Iceberg"):
+        assert rows[f"{name}, memory"][0][-1] == "met"

@@ -41,6 +41,8 @@ def tables_named(tree: exp.Expr) -> list[exp.Table]:
     root = tree.expression if isinstance(tree, exp.Create) else tree
     if root is None or isinstance(tree, exp.Alter | exp.Drop):
         return []
+    for clause in root.find_all(exp.With):
+        only(clause, "expressions")  # Else a recursive part would be sought as a stored table.
     target = target_of(tree)
     return [
         table

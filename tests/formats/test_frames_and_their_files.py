@@ -1,8 +1,9 @@
 """What pandas, Polars and Spark put in their frames and Parquet files."""
 
+import base64
 import subprocess
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 
 import pandas as pd
 import polars as pl
@@ -103,6 +104,26 @@ def test_int96_years_do_not_wrap_round_in_nanoseconds(tmp_path):
     path = int96(tmp_path / "a.pq", {"t": [datetime(9999, 12, 31)]})
     with pytest.raises(SchemaError, match="outside the years"):
         read(path, types={"t": "timestamp[ns]"})
+
+
+@pytest.mark.parametrize(
+    ("ticks", "kind", "value"),
+    [
+        (pa.array([61], pa.int32()), pa.time32("s"), time(0, 1, 1)),
+        (pa.array([61]), pa.timestamp("s"), datetime(1970, 1, 1, 0, 1, 1)),
+        (pa.array([86_400_000]), pa.date64(), date(1970, 1, 2)),
+        (pa.array([[61]]), pa.list_(pa.timestamp("s")), [datetime(1970, 1, 1, 0, 1, 1)]),
+    ],
+)
+def test_times_that_rusts_writer_stores_as_integers(tmp_path, ticks, kind, value):
+    path, records = tmp_path / "a.pq", pa.table({"t": ticks})
+    note = base64.b64encode(pa.schema({"t": kind}).serialize())
+    with pq.ParquetWriter(path, records.schema, store_schema=False) as writer:
+        writer.write_table(records)
+        writer.add_key_value_metadata({"ARROW:schema": note})
+    assert read(path).to_pydict() == {"t": [value]}
+    if pa.types.is_integer(ticks.type):
+        assert read(path, types={"t": "int64"}).to_pydict() == records.to_pydict()
 
 
 SPARK_2 = {"org.apache.spark.version": "2.4.8"}

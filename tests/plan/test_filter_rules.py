@@ -4,6 +4,7 @@ import pytest
 
 from gridbatch import field, literal
 from gridbatch.plan.rules.carry_join_keys import carry_join_keys
+from gridbatch.plan.rules.filter_shared import filter_shared
 from gridbatch.plan.rules.fold_constants import fold_constants
 from gridbatch.plan.rules.push_filters import push_filters
 from gridbatch.plan.rules.separate_scans import separate_scans
@@ -134,3 +135,16 @@ def test_readers_of_one_table_get_their_own_conditions_but_a_shared_step_gets_no
     ]
     shared = sales.sort("n")
     assert "where" not in shared.filter(n > 1).union(shared).planned(separate_scans, push_filters)
+
+
+def test_a_shared_subplan_leaves_out_what_no_reader_wants(sales):
+    totals = sales.aggregate({"n": ("n", "sum")}, by="shop")
+    first, second = totals.filter((shop == 10) & (n > 0)), totals.filter(shop == 20)
+    rules = (split_filters, push_filters, filter_shared, push_filters)
+    both = first.union(second)
+    assert set(scans(both, *rules)) == {"Scan sales: id, shop, n where (shop == 10) | (shop == 20)"}
+    assert both.rows() == both.rows(rules=())
+    for other in (totals, totals.filter(n > 0).select("n"), totals.filter(100 // shop > 1)):
+        assert set(scans(totals.filter(shop == 10).union(other), *rules)) == {
+            "Scan sales: id, shop, n"
+        }

@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 import gridbatch
+from gridbatch.plan.rules import RULES
 from tests.plan.support import Bench
 from tests.sql.support import lines, query, stored
 
@@ -53,6 +54,14 @@ def test_names_of_columns(sql):
         "select ID, e.name, id, Count(*), id + 1, 1 as id_1 from emp e group by all limit 1"
     ).rows()
     assert list(row) == ["id", "name", "id_2", "Count(*)", "id + 1", "id_1"]
+
+
+@pytest.mark.parametrize("how", ["inner", "left"])
+def test_an_offset_is_a_key_beside_other_keys(sql, how):
+    pairs = sql(f"select a.id from emp a {how} join emp b on a.dept = b.dept and a.id = b.id + 1")
+    (join,) = (line for line in pairs.planned(*RULES).splitlines() if "Join" in line)
+    assert "+ 1" in join
+    assert "where" not in join
 
 
 @pytest.mark.slow

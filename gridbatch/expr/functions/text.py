@@ -3,11 +3,13 @@
 import functools
 from collections.abc import Callable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.buffers import as_numbers
+from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags
 from gridbatch.columns.constants import constant_array, scalar
+from gridbatch.columns.kernels.groups import zero_filled
 from gridbatch.columns.kernels.substrings import contains, text_bytes
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.function import Function, Operands, Typing, probed_type
@@ -89,6 +91,22 @@ def _position(texts: pa.Array, piece: str) -> pa.Array:
     return pc.if_else(contains(texts, piece), pc.add(pc.utf8_length(heads), scalar(1)), scalar(0))
 
 
+def _first_code_points(texts: pa.Array) -> pa.Array:
+    """0 for empty text."""
+    heads = pc.utf8_rpad(_slice(texts.fill_null(scalar("", texts.type)), 0, 1), 1, "\0")
+    points = text_bytes(heads)[0].tobytes().decode().encode("utf-32-le") if len(texts) else b""
+    return as_arrow(np.frombuffer(points, "<i4"), null_flags(texts))
+
+
+def _characters(code_points: pa.Array) -> pa.Array:
+    points = zero_filled(code_points.cast(pa.int32()))
+    widths = np.searchsorted([0x80, 0x800, 0x10000], points, side="right") + 1
+    offsets = np.append(0, widths.cumsum()).astype(np.int32)
+    encoded = points.tobytes().decode("utf-32-le").encode()
+    texts = pa.StringArray.from_buffers(len(points), pa.py_buffer(offsets), pa.py_buffer(encoded))
+    return pc.if_else(code_points.is_valid(), texts, scalar(None, pa.string()))
+
+
 def _of_concat(operands: Operands, detail: None) -> Typing:
     for operand in operands:
         probed_type(cast, (operand.type,), after=(pa.string(), ""))
@@ -124,6 +142,8 @@ FUNCTIONS = (
     _of_text("substring", _substring, INTEGER, INTEGER),
     plain("float_text", _float_text, [NUMBER], gives=pa.string()),
     _of_text("reverse", pc.utf8_reverse),
+    plain("ascii", _first_code_points, [TEXT], gives=pa.int64()),
+    plain("chr", _characters, [INTEGER], gives=pa.string(), can_fail=True),
     plain("position", _position, [TEXT], [TEXT], gives=pa.int64()),
     Function("concat", called("concat"), _of_concat, _concat, is_strict=False),
     Function("join_text", called("join_text"), _of_concat, _concat),

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from gridbatch.columns.encodings import cheaper_type
 from gridbatch.columns.foreign import learn_period_type, range_indexes, unnamed_indexes, with_ranges
+from gridbatch.columns.types.families import is_number
 from gridbatch.columns.types.schemas import normalize_schema, unify
 from gridbatch.formats.parquet.batches import mostly_codes, read_batches
 from gridbatch.formats.parquet.old_times import (
@@ -72,6 +73,12 @@ def _written_schema(parquet: pq.ParquetFile) -> pa.Schema:
     return normalize_schema(pa.schema(a if _has_coarse_time(a.type) else b for a, b in fields))
 
 
+def _bare_times(parquet: pq.ParquetFile) -> dict[str, pa.DataType]:
+    """Rust's writer stores seconds and date64 as plain integers, which only its note explains."""
+    written, stored = _written_schema(parquet), normalize_schema(parquet.schema_arrow)
+    return {a.name: a.type for a, b in zip(written, stored, strict=True) if a.type != b.type}
+
+
 def _has_coarse_time(kind: pa.DataType) -> bool:
     if kind == pa.date64() or getattr(kind, "unit", None) == "s":
         return True
@@ -129,11 +136,19 @@ class ParquetReader(Reader):
             absent = {f.name: f.type for f in wanted if f.name not in (*present, *ranges)}
             settings = replace(self.settings, types={**absent, **self.settings.types})
             calendar = SparkCalendar(parquet)
+            times = {
+                name: kind
+                for name, kind in _bare_times(parquet).items()
+                if name in present and not is_number(wanted.field(name).type)
+            }
             coded = [f.name for f in parquet.schema_arrow if f.type == codable.get(f.name)]
             others = pa.schema(field for field in wanted if field.name not in coded)
             batches = read_batches(parquet, groups, present, coded, reading.batch_bytes)
             for first_row, stored, codes in batches:
                 calendar.check(stored)
+                for name, kind in times.items():
+                    place = stored.schema.get_field_index(name)
+                    stored = stored.set_column(place, name, stored[name].cast(kind))
                 batch = with_ranges(stored, ranges, first_row)
                 batch = with_folder_texts(batch, piece.file, others.names)
                 batch = self.convert(with_declared_types(batch, settings), others)

@@ -33,11 +33,25 @@ def equated(condition: Bound, left: Set[str]) -> tuple[Bound, Bound] | None:
     return None
 
 
+def compares_offsets(equality: Bound) -> bool:
+    """Whether only adding a constant can fail in it, as in `a.day == b.day + 1`."""
+    return all(
+        not operand.can_fail
+        or (
+            operand.function in ("+", "-", "add_days")
+            and any(part.constant is not None for part in operand.operands)
+            and not any(part.can_fail for part in operand.operands)
+        )
+        for operand in equality.operands
+    )
+
+
 def join_on(left: Node, right: Node, how: str, conditions: Sequence[Bound]) -> Join:
-    """Equalities become its keys. One that can fail does so only if there is no other."""
+    """Equalities become its keys. One that can fail needs to be an offset, or to have no rival."""
     names = frozenset(left.names)
     pairs = {condition: pair for condition in conditions if (pair := equated(condition, names))}
-    pairs = {each: pair for each, pair in pairs.items() if not each.can_fail} or pairs
+    if not all(each.can_fail for each in pairs):
+        pairs = {each: pair for each, pair in pairs.items() if compares_offsets(each)}
     keys = dict.fromkeys(key for each, pair in pairs.items() for key in _as_keys(each, pair))
     rest = [condition for condition in conditions if condition not in pairs]
     fields = tuple(

@@ -13,6 +13,7 @@ from gridbatch.plan.rules.carry_join_keys import carry_join_keys
 from gridbatch.plan.rules.count_from_catalog import count_from_catalog
 from gridbatch.plan.rules.distinct_by_hashing import distinct_by_hashing
 from gridbatch.plan.rules.drop_unobserved import drop_unobserved
+from gridbatch.plan.rules.filter_shared import filter_shared
 from gridbatch.plan.rules.fold_constants import fold_constants
 from gridbatch.plan.rules.mark_observed import mark_observed
 from gridbatch.plan.rules.merge_projections import merge_projections
@@ -35,6 +36,7 @@ RULES: tuple[Rule, ...] = (
     split_filters,
     separate_scans,
     push_filters,
+    filter_shared,
     carry_join_keys,
     push_filters,
     push_limits,

@@ -14,7 +14,8 @@ from gridbatch.sql.faults import at, mismatch, misuse, only, unsupported
 from gridbatch.sql.queries.block import Block, Translate
 from gridbatch.sql.queries.scope import Column, Result, Scope, column_named
 from gridbatch.sql.queries.tables import renamed, table_of
-from gridbatch.sql.scalars.calling import alike, call, condition
+from gridbatch.sql.scalars.calling import call, condition
+from gridbatch.sql.scalars.mixing import alike
 from gridbatch.sql.scalars.operators import MIRRORED, compare
 from gridbatch.sql.scalars.syntax import COMPARISONS, terms_of
 

@@ -63,7 +63,6 @@ def translate(query: exp.Expr, scope: Scope, purpose: Purpose = "table") -> Resu
 
 def define_names(statement: exp.Expr, scope: Scope) -> None:
     if clause := statement.args.get("with_"):
-        only(clause, "expressions")
         for part in clause.expressions:
             only(part, "this", "alias", "materialized")
             result = as_table(translate(part.this, scope))

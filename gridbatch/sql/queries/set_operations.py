@@ -14,8 +14,9 @@ from gridbatch.sql.queries.ordering import row_number
 from gridbatch.sql.queries.scope import Column, Result, Scope
 from gridbatch.sql.queries.tables import without_clashes
 from gridbatch.sql.queries.totals import Totals
-from gridbatch.sql.scalars.calling import alike, call, common_type, converted, literal
+from gridbatch.sql.scalars.calling import call, common_type, converted, literal
 from gridbatch.sql.scalars.casts import as_text
+from gridbatch.sql.scalars.mixing import alike
 
 MODIFIERS = ("with_", "order", "limit", "offset")
 

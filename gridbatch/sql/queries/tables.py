@@ -14,12 +14,12 @@ from gridbatch.sql.faults import at, mismatch, misuse, only, unsupported
 from gridbatch.sql.queries.block import Block, Translate
 from gridbatch.sql.queries.scope import Column, Result, Scope, named
 from gridbatch.sql.scalars.calling import (
-    alike,
     common_type,
     constant_array_of,
     constant_of,
     converted,
 )
+from gridbatch.sql.scalars.mixing import alike
 from gridbatch.sql.scalars.syntax import row_of
 
 RANGES = ("range", "generate_series")

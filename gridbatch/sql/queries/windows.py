@@ -20,12 +20,12 @@ from gridbatch.sql.queries.ordering import Key, add_window, keys_of
 from gridbatch.sql.queries.rows import short_name
 from gridbatch.sql.queries.scope import the_one
 from gridbatch.sql.scalars.calling import (
-    alike,
     common_type,
     condition,
     constant_of,
     converted,
 )
+from gridbatch.sql.scalars.mixing import alike
 
 _OTHER_NAMES = {"first": "first_value", "last": "last_value", "rank_dense": "dense_rank"}
 

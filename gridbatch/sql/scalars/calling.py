@@ -1,11 +1,9 @@
-"""Applying the engine's functions, after the conversions that SQL makes unasked."""
+"""Applying the engine's functions to SQL's values."""
 
-from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
-from pyarrow import types
 
 from gridbatch.columns.types.families import is_number, is_text
 from gridbatch.expr.binding import applied
@@ -20,6 +18,7 @@ from gridbatch.expr.spelling import Text, spell
 from gridbatch.model.errors import SchemaError
 from gridbatch.sql.faults import OPERATOR
 
+Function = Callable[..., Bound]
 ONE_RECORD = pa.RecordBatch.from_arrays([pa.nulls(1)], [""])
 
 
@@ -47,6 +46,16 @@ def call(name: str, *operands: object, detail: Any = None) -> Bound:
     return fold_constants(result) if all(v.constant is not None for v in values) else result
 
 
+def same(name: str, count: int = 1) -> Function:
+    """The engine's function, with a signature that tells how many arguments it takes."""
+    forms: tuple[Function, ...] = (
+        lambda a: call(name, a),
+        lambda a, b: call(name, a, b),
+        lambda a, b, c: call(name, a, b, c),
+    )
+    return forms[count - 1]
+
+
 def arrow(name: str, *operands: object, **options: object) -> Bound:
     return call("call", *operands, detail=Call(name, (), options))
 
@@ -68,53 +77,6 @@ def constant_of(value: Bound, role: str) -> Any:
 
 def is_text_constant(value: Bound) -> bool:
     return value.constant is not None and is_text(value.type) and value.constant.is_valid
-
-
-def alike(values: Sequence[Bound]) -> list[Bound]:
-    """Prepare values that will be compared or mixed."""
-    kinds = dict.fromkeys(value.type for value in values if not is_text_constant(value))
-    kinds.pop(pa.null(), None)
-    if not kinds or any(map(is_text, kinds)):
-        return list(values)
-    model = max(kinds, key=_rank)
-    return [_like(value, model) for value in values]
-
-
-def _rank(kind: pa.DataType) -> int:
-    if types.is_timestamp(kind):
-        return 3 if kind.tz else 2
-    return int(kind.bit_width) if types.is_floating(kind) else int(is_number(kind))
-
-
-def _like(value: Bound, model: pa.DataType) -> Bound:
-    if is_text_constant(value):
-        return _read_as(value, model)
-    if types.is_floating(model) and types.is_decimal(value.type):
-        return converted(value, model)
-    if is_number(model) and types.is_boolean(value.type):
-        return converted(value, pa.int64())
-    if types.is_timestamp(model) and types.is_date(value.type):
-        value = converted(value, pa.timestamp("us"))
-    if types.is_timestamp(model) and model.tz and types.is_timestamp(value.type):
-        return value if value.type.tz else call("dt.in_zone", value, model.tz)
-    return value
-
-
-def _read_as(text: Bound, model: pa.DataType) -> Bound:
-    """Text in quotes takes the type of what it stands beside."""
-    if is_number(model) and not types.is_floating(model):
-        try:
-            number = Decimal(constant_of(text, ""))
-        except InvalidOperation:
-            raise SchemaError(f"{text} is not a number.") from None
-        return literal(int(number) if number.is_finite() and number == int(number) else number)
-    if types.is_timestamp(model):
-        for zone in (None, model.tz or "UTC"):
-            unit = "ns" if model.unit == "ns" else "us"
-            moment = call("try_cast", text, detail=pa.timestamp(unit, zone))
-            if moment.detail.null_count == 0:
-                return _like(moment, model)
-    return literal(constant_array_of(converted(text, model), "")[0])
 
 
 def common_type(values: Sequence[Bound]) -> pa.DataType:

@@ -37,6 +37,12 @@ _TYPES = {
 }
 _ANY_NUMERAL = pa.decimal256(76, 38)
 _UNITS = {"s": "second", "ms": "millisecond", "us": "microsecond"}
+_PADDINGS = (
+    (r"^\s*(\d{4})/(\d\d?)/", r"\1-\2-"),
+    (r"^\s*(\d{4})-(\d)-", r"\1-0\2-"),
+    (r"^\s*(\d{4}-\d\d)-(\d)($|[ T])", r"\1-0\2\3"),
+    (r"^\s*([\d-]{10}[ T])(\d:)", r"\10\2"),
+)
 _TRUTHS = {"true": ("t", "true", "y", "yes", "1"), "false": ("f", "false", "n", "no", "0")}
 
 
@@ -104,7 +110,7 @@ def _from_text(text: Bound, target: pa.DataType, function: str) -> Bound:
     if is_text(target):
         return text
     if types.is_time(target):
-        moment = call("join_text", "1970-01-01 ", call("str.strip", text))
+        moment = _padded(call("join_text", "1970-01-01 ", call("str.strip", text)))
         return call(function, call(function, moment, detail=pa.timestamp("us")), detail=target)
     plain = call("try_cast", text, detail=target)
     if plain.constant is not None and plain.constant.is_valid:
@@ -118,7 +124,8 @@ def _from_text(text: Bound, target: pa.DataType, function: str) -> Bound:
     elif types.is_date(target):
         other = call("str.replace_regex", _padded(text), r"^(\s*[\d-]{10})[ T]\d\d:\d\d.*$", r"\1")
     elif types.is_timestamp(target) and target.tz:
-        other = cast(_from_text(text, pa.timestamp(target.unit), function), target)
+        local = cast(_from_text(text, pa.timestamp(target.unit), function), target)
+        other = call("coalesce", call("try_cast", _padded(text), detail=target), local)
     elif types.is_timestamp(target):
         other = call("str.replace_regex", _padded(text), r"(:[\d.]+)(Z|[+-][\d:]+)\s*$", r"\1")
     else:
@@ -127,9 +134,10 @@ def _from_text(text: Bound, target: pa.DataType, function: str) -> Bound:
 
 
 def _padded(date_text: Bound) -> Bound:
-    """2024-1-2 as 2024-01-02."""
-    month = call("str.replace_regex", date_text, r"^\s*(\d{4})-(\d)-", r"\1-0\2-")
-    return call("str.replace_regex", month, r"^\s*(\d{4}-\d\d)-(\d)($|[ T])", r"\1-0\2\3")
+    """2024/1/2 3:04 as 2024-01-02 03:04."""
+    for pattern, replacement in _PADDINGS:
+        date_text = call("str.replace_regex", date_text, pattern, replacement)
+    return date_text
 
 
 def as_text(value: Bound) -> Bound:

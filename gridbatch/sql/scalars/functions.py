@@ -1,9 +1,6 @@
 """SQL's functions of one record, by name. Each takes its bound arguments."""
 
 import math
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
-from functools import partial
 
 import pyarrow as pa
 from pyarrow import types
@@ -12,36 +9,22 @@ from gridbatch.columns.types.families import is_list, is_text
 from gridbatch.expr.bound import Bound
 from gridbatch.model.errors import UsageError
 from gridbatch.sql.scalars.calling import (
-    alike,
+    Function,
     arrow,
     call,
     condition,
     constant_of,
     converted,
-    is_text_constant,
     literal,
+    same,
 )
-from gridbatch.sql.scalars.casts import as_text, cast
-from gridbatch.sql.scalars.intervals import unit_named
+from gridbatch.sql.scalars.casts import as_text
+from gridbatch.sql.scalars.mixing import alike
 from gridbatch.sql.scalars.operators import as_float, calculate, choose
+from gridbatch.sql.scalars.times import TIME_FUNCTIONS
 
-Function = Callable[..., Bound]
 _SPACES = literal(" \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B))))
 _EMPTY, _SPACE, _ZERO = literal(""), literal(" "), literal(0)
-_EPOCH = datetime(1970, 1, 1)
-_TRUNCATED_UNITS = (
-    *("year", "quarter", "month", "week", "day"),
-    *("hour", "minute", "second", "millisecond", "microsecond"),
-)
-
-
-def _same(name: str, count: int = 1) -> Function:
-    forms: tuple[Function, ...] = (
-        lambda a: call(name, a),
-        lambda a, b: call(name, a, b),
-        lambda a, b, c: call(name, a, b, c),
-    )
-    return forms[count - 1]
 
 
 def _mixing(name: str) -> Function:
@@ -98,6 +81,29 @@ def item(whole: Bound, key: Bound) -> Bound:
     return call("get", whole, place)
 
 
+def part_of(text: Bound, first: Bound, last: Bound) -> Bound:
+    """Both ends count, from 1, or from the end if negative."""
+    start = choose([(call(">", first, 0), call("-", first, 1))], first)
+    stop = choose(
+        [(call("==", last, -1), literal(2**31)), (call("<", last, 0), call("+", last, 1))], last
+    )
+    return call("str.slice", text, start, stop)
+
+
+def _bitwise(name: str) -> Function:
+    return lambda a, b: arrow(f"bit_wise_{name}", a, b)
+
+
+def _without_accents(text: Bound) -> Bound:
+    bare = call("str.replace_regex", arrow("utf8_normalize", text, form="NFD"), r"\p{M}", "")
+    return arrow("utf8_normalize", bare, form="NFC")
+
+
+def _joined_items(items: Bound, separator: Bound) -> Bound:
+    is_empty = call("&", call("==", _length(items), 0), call("is_not_null", separator))
+    return choose([(is_empty, _EMPTY)], call("join_items", items, separator))
+
+
 def _length(value: Bound) -> Bound:
     if is_list(value.type):
         return converted(arrow("list_value_length", value), pa.int64())
@@ -132,92 +138,6 @@ def _replace_regex(text: Bound, pattern: Bound, new: Bound, options: Bound = _EM
     return call("replace_first", text, pattern, new)
 
 
-def _time(value: Bound) -> Bound:
-    return cast(value, pa.timestamp("us")) if is_text_constant(value) else value
-
-
-def _unit(name: Bound) -> str:
-    unit = unit_named(str(constant_of(name, "A unit of time")))
-    if unit not in _TRUNCATED_UNITS:
-        raise UsageError(f"the unit {name} is not supported. Use {', '.join(_TRUNCATED_UNITS)}.")
-    return unit
-
-
-def _truncate(unit: Bound, time: Bound) -> Bound:
-    start = call("dt.truncate", _time(time), _unit(unit))
-    return converted(start, pa.timestamp("us")) if types.is_date(start.type) else start
-
-
-def _epoch(time: Bound) -> Bound:
-    if types.is_duration(time.type):
-        return call("/", time, timedelta(seconds=1))
-    return call("epoch", time)
-
-
-def _epoch_ms(value: Bound) -> Bound:
-    if types.is_integer(value.type):
-        return call("+", _EPOCH, call("*", timedelta(milliseconds=1), value))
-    return call("date_diff", _EPOCH, value, "millisecond")
-
-
-def _from_seconds(seconds: Bound) -> Bound:
-    ticks = cast(calculate("*", seconds, literal(10**6)), pa.int64())
-    return call("+", _EPOCH.replace(tzinfo=UTC), call("*", timedelta(microseconds=1), ticks))
-
-
-def _make_date(year: Bound, month: Bound, day: Bound) -> Bound:
-    """By way of text, so that a day which does not exist is an error."""
-    y, m, d = (
-        call("str.pad_left", converted(converted(part, pa.int64()), pa.string()), width, "0")
-        for part, width in ((year, 4), (month, 2), (day, 2))
-    )
-    return converted(call("join_text", y, "-", m, "-", d), pa.date32())
-
-
-def _last_day(time: Bound) -> Bound:
-    first = call("dt.truncate", call("dt.date", _time(time)), "month")
-    return call("add_days", call("dt.add_months", first, 1), -1)
-
-
-def at_time_zone(zone: Bound, time: Bound) -> Bound:
-    there = call("dt.in_zone", time, zone)
-    is_zoned = types.is_timestamp(time.type) and time.type.tz
-    return call("wall_clock", there) if is_zoned else call("dt.in_zone", there, "UTC")
-
-
-def _strftime(time: Bound, pattern: Bound) -> Bound:
-    return call("dt.format", *((pattern, time) if is_text(time.type) else (time, pattern)))
-
-
-_PARTS: dict[str, Function] = {
-    **{
-        name: _same(f"dt.{name}")
-        for name in ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
-    },
-    "dayofmonth": _same("dt.day"),
-    "weekofyear": _same("dt.week"),
-    "isodow": _same("dt.weekday"),
-    "isoyear": _same("iso_year"),
-    **dict.fromkeys(("doy", "dayofyear"), _same("day_of_year")),
-    **dict.fromkeys(
-        ("dow", "dayofweek", "weekday"), lambda time: call("%", call("dt.weekday", time), 7)
-    ),
-    "decade": lambda time: call("quotient", call("dt.year", time), 10),
-    "epoch": _epoch,
-}
-
-
-def _part_named(name: str, time: Bound) -> Bound:
-    return _PARTS[name](_time(time))
-
-
-def date_part(part: Bound, time: Bound) -> Bound:
-    name = unit_named(str(constant_of(part, "A part of a date")))
-    if name not in _PARTS:
-        raise UsageError(f"the part {part} is not supported. Use {', '.join(_PARTS)}.")
-    return _part_named(name, time)
-
-
 _BY_NAMES: dict[str, Function] = {
     "coalesce": _mixing("coalesce"),
     "ifnull": lambda value, other: call("coalesce", *alike([value, other])),
@@ -226,9 +146,11 @@ _BY_NAMES: dict[str, Function] = {
     "nullif": _nullif,
     "if": lambda test, value, other: choose([(condition(test), value)], other),
     # Numbers
-    **{name: _same(name) for name in ("abs", "sign", "sqrt", "exp", "ln", "log2", "log10")},
+    **{name: same(name) for name in ("abs", "sign", "sqrt", "exp", "ln", "log2", "log10")},
     **{name: _of_float(f"{name}_checked") for name in ("sin", "cos", "tan", "asin", "acos")},
-    "atan": _of_float("atan"),
+    **{name: _of_float(name) for name in ("atan", "sinh", "cosh", "tanh")},
+    "cot": lambda angle: call("/", 1.0, arrow("tan_checked", as_float(angle))),
+    **{sign: _bitwise(name) for sign, name in (("&", "and"), ("|", "or"), ("xor", "xor"))},
     "atan2": lambda y, x: arrow("atan2", as_float(y), as_float(x)),
     "isnan": _of_float("is_nan"),
     "isinf": _of_float("is_inf"),
@@ -236,7 +158,7 @@ _BY_NAMES: dict[str, Function] = {
     "floor": _whole("floor"),
     "ceil ceiling": _whole("ceil"),
     "round": lambda number, places=_ZERO: call("round", number, places),
-    "trunc": _same("trunc"),
+    "trunc": same("trunc"),
     "log": lambda a, b=None: call("log10", a) if b is None else call("log", a, b),
     "pow power": lambda base, exponent: calculate("**", base, exponent),
     "mod": lambda number, divisor: calculate("%", number, divisor),
@@ -244,9 +166,9 @@ _BY_NAMES: dict[str, Function] = {
     "radians": lambda degrees: call("*", as_float(degrees), math.pi / 180),
     "degrees": lambda radians: call("*", as_float(radians), 180 / math.pi),
     # Text
-    "lower lcase": _same("str.lower"),
-    "upper ucase": _same("str.upper"),
-    "length len char_length character_length": _length,
+    "lower lcase": same("str.lower"),
+    "upper ucase": same("str.upper"),
+    "length len char_length character_length array_length": _length,
     "strlen": lambda text: converted(arrow("binary_length", text), pa.int64()),
     "substring substr": lambda text, start, length=None: call(
         "substring", text, start, *([] if length is None else [length])
@@ -258,43 +180,31 @@ _BY_NAMES: dict[str, Function] = {
     "rtrim": lambda text, characters=_SPACES: call("rtrim", text, characters),
     "lpad": _padding("str.pad_left"),
     "rpad": _padding("str.pad_right"),
-    "replace": _same("str.replace", 3),
-    "reverse": _same("reverse"),
+    "replace": same("str.replace", 3),
+    "ascii": same("ascii"),
+    "chr": same("chr"),
+    "strip_accents": _without_accents,
+    "reverse": same("reverse"),
     "repeat": lambda text, count: arrow(
         "binary_repeat", text, call("when", call("<", count, 0), 0, converted(count, pa.int64()))
     ),
-    "strpos instr": _same("position", 2),
-    "contains": _same("str.contains", 2),
-    "starts_with prefix": _same("str.starts_with", 2),
-    "ends_with suffix": _same("str.ends_with", 2),
+    "strpos instr": same("position", 2),
+    "contains": same("str.contains", 2),
+    "starts_with prefix": same("str.starts_with", 2),
+    "ends_with suffix": same("str.ends_with", 2),
     "concat": lambda first, *others: call("concat", *map(as_text, (first, *others))),
     "concat_ws": _concat_ws,
-    "string_split str_split split string_to_array": _same("str.split", 2),
+    "string_split str_split split string_to_array": same("str.split", 2),
+    "array_to_string": _joined_items,
     "split_part": lambda text, separator, position: _or_empty(
         item(call("str.split", text, separator), position), text, separator, position
     ),
     "list_extract list_element": item,
-    "levenshtein editdist3": _same("str.edit_distance", 2),
+    "levenshtein editdist3": same("str.edit_distance", 2),
     "regexp_matches": _matches,
     "regexp_full_match": _matches_whole,
     "regexp_extract": _extract,
     "regexp_replace": _replace_regex,
-    # Dates and times
-    **{name: partial(_part_named, name) for name in _PARTS},
-    "date_part datepart": date_part,
-    "date_trunc datetrunc": _truncate,
-    "date_diff datediff": lambda unit, start, end: call(
-        "date_diff", _time(start), _time(end), _unit(unit)
-    ),
-    "date": lambda value: cast(value, pa.date32()),
-    "make_date": _make_date,
-    "last_day": _last_day,
-    "dayname": lambda time: call("dt.format", time, "%A"),
-    "monthname": lambda time: call("dt.format", time, "%B"),
-    "strftime": _strftime,
-    "strptime": _same("str.to_timestamp", 2),
-    "epoch_ms": _epoch_ms,
-    "to_timestamp": _from_seconds,
-    "timezone": at_time_zone,
+    **TIME_FUNCTIONS,
 }
 FUNCTIONS = {name: function for names, function in _BY_NAMES.items() for name in names.split()}

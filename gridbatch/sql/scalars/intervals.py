@@ -13,7 +13,8 @@ from sqlglot import exp
 from gridbatch.expr.bound import Bound
 from gridbatch.model.errors import UsageError
 from gridbatch.sql.faults import only, unsupported
-from gridbatch.sql.scalars.calling import alike, call, converted, is_text_constant, literal
+from gridbatch.sql.scalars.calling import call, converted, is_text_constant, literal
+from gridbatch.sql.scalars.mixing import alike
 
 _UNITS = {
     "millennium": ("months", 12_000),

@@ -9,7 +9,8 @@ from gridbatch.columns.types.families import is_number, is_text
 from gridbatch.expr.bound import Bound, any_of
 from gridbatch.expr.trees import bottom_up
 from gridbatch.model.errors import SchemaError
-from gridbatch.sql.scalars.calling import alike, arrow, call, converted, literal, null_of
+from gridbatch.sql.scalars.calling import arrow, call, converted, literal, null_of
+from gridbatch.sql.scalars.mixing import alike
 
 MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}

@@ -16,9 +16,10 @@ from gridbatch.model.errors import did_you_mean
 from gridbatch.sql.faults import mismatch, misuse, only, unsupported
 from gridbatch.sql.scalars.calling import call, condition, constant_array_of, literal
 from gridbatch.sql.scalars.casts import as_text, cast, type_named
-from gridbatch.sql.scalars.functions import FUNCTIONS, at_time_zone, date_part, item
+from gridbatch.sql.scalars.functions import FUNCTIONS, item, part_of
 from gridbatch.sql.scalars.intervals import interval_of
 from gridbatch.sql.scalars.operators import calculate, choose, compare, is_among, is_among_arrays
+from gridbatch.sql.scalars.times import at_time_zone, date_part
 
 COMPARISONS: dict[type[exp.Expr], str] = {
     exp.EQ: "==",
@@ -44,6 +45,8 @@ _AS_FUNCTIONS: dict[type[exp.Expr], tuple[str, ...]] = {
     exp.StartsWith: ("starts_with", "this", "expression"),
     exp.RegexpFullMatch: ("regexp_full_match", "this", "expression"),
     exp.RegexpLike: ("regexp_matches", "this", "expression"),
+    exp.BitwiseAnd: ("&", "this", "expression"),
+    exp.BitwiseOr: ("|", "this", "expression"),
     exp.If: ("if", "this", "true", "false"),
 }
 """A function's name, and then where the node has its arguments."""
@@ -114,6 +117,11 @@ def scalar(node: exp.Expr, value: Values) -> Bound:
             return FUNCTIONS[_TRIMS.get(node.text("position").upper(), "trim")](*given)
         case exp.Dot() if isinstance(node.expression, exp.Identifier):
             return call("get", value(node.this), node.expression.name)
+        case exp.Bracket(expressions=[exp.Slice() as ends]):
+            only(ends, "this", "expression")
+            first = value(ends.this) if ends.this else literal(1)
+            last = value(ends.expression) if ends.expression else literal(-1)
+            return part_of(value(node.this), first, last)
         case exp.Bracket() if len(node.expressions) == 1:
             return item(value(node.this), value(node.expressions[0]))
         case exp.Anonymous() if node.name.lower() == "date_add" and len(node.expressions) == 2:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gridbatch.expr.bound import Bound
 from gridbatch.plan.estimates import Estimate, estimate, num_key_values, record_bytes, share_passing
-from gridbatch.plan.logical.conditions import equated, is_key_equality
+from gridbatch.plan.logical.conditions import compares_offsets, equated, is_key_equality
 from gridbatch.plan.logical.records import filtered
 from gridbatch.plan.physical.planner import flow_of
 from gridbatch.plan.rules.order_joins.graph import Graph
@@ -48,7 +48,9 @@ class Sizes:
             self._link(tables)
         for condition in graph.last_conditions if graph.is_declared else ():
             # The alternative is to compute it for every pair of records.
-            if self._is_edge(condition) and not self._is_connected(self._tables_of([condition])):
+            if self._is_edge(condition) and (
+                compares_offsets(condition) or not self._is_connected(self._tables_of([condition]))
+            ):
                 self._add(condition)
         self._estimates = [estimate(each.table) for each in members]
         self._key_values = {

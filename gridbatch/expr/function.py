@@ -27,6 +27,9 @@ class Scope(Protocol):
     def where(self, is_needed: pa.BooleanArray, operand: "Bound") -> Value:
         """Compute so that only the needed records can fail. The others' values are arbitrary."""
 
+    def cheapest(self, root: "Bound") -> Value:
+        """Compute for all records, in whichever form costs least."""
+
 
 @value
 class Function:

@@ -55,11 +55,11 @@ class BatchScope:
         self._known: dict[Bound, Value] = {}
 
     def column(self, node: Bound) -> pa.Array:
-        return as_column(_logical(self._value(node), node), len(self._batch))
+        return as_column(_logical(self.cheapest(node), node), len(self._batch))
 
     def cheap_column(self, node: Bound) -> pa.Array:
         """The cheaper form of `encodings`, if that is at hand, or else the node's own type."""
-        value = self._value(node)
+        value = self.cheapest(node)
         if node.field_name is not None:
             return value
         if isinstance(value, pa.Array) and pa.types.is_decimal64(value.type):
@@ -70,13 +70,13 @@ class BatchScope:
         """Compute so that only the needed records can fail, which lets a test guard a division."""
         count = is_needed.true_count
         if count == len(self._batch) or not operand.operands:
-            return _logical(self._value(operand), operand)
+            return _logical(self.cheapest(operand), operand)
         if not count:
             return scalar(None, operand.type)
         may_speculate = self._may_speculate
         if may_speculate and not self._is_worth_narrowing(operand, count):
             with contextlib.suppress(SchemaError):
-                return _logical(self._value(operand), operand)
+                return _logical(self.cheapest(operand), operand)
             # Otherwise each level of nested guards would double the work.
             may_speculate = False
         flags = as_flags(is_needed)
@@ -99,7 +99,7 @@ class BatchScope:
         types = (self._batch.column(name).type for name in operand.fields)
         return operand.size > _MAX_CHEAP_NODES or any(map(is_text, types))
 
-    def _value(self, root: Bound) -> Value:
+    def cheapest(self, root: Bound) -> Value:
         if not len(self._batch) and root.field_name is None:
             return pa.nulls(0, root.type)
         values: list[Value] = []

@@ -7,6 +7,7 @@ import pytest
 
 from gridbatch.columns.stream import Stream, Workspace
 from gridbatch.expr.binding import bind
+from gridbatch.expr.constructors import when
 from gridbatch.expr.evaluate import project
 from gridbatch.expr.expression import field
 from gridbatch.model.units import MIB
@@ -32,3 +33,25 @@ def test_aggregates_are_the_same_in_either_form(function, by, tmp_path):
         return sorted(map(str, pa.Table.from_batches(found.batches, found.schema).to_pylist()))
 
     assert results({"square"}) == results(())
+
+
+@pytest.mark.parametrize("encoded", [(), {"chosen"}])
+@pytest.mark.parametrize("other", [None, 0, Decimal("-0.125"), 10**17, field("fee"), field("n")])
+def test_a_choice_between_decimals(other, encoded):
+    records = pa.table(
+        {
+            "is_paid": [True, True, False, False, None],
+            "price": pa.array([Decimal("-99999.99"), None, 1, None, 2], pa.decimal128(7, 2)),
+            "fee": pa.array([None, 3, Decimal("0.0001"), None, -4], pa.decimal128(5, 4)),
+            "n": pa.array([1, None, -(2**31), 4, None], pa.int32()),
+        }
+    )
+    paid = when(field("is_paid"), field("price"))
+    chosen = bind(paid if other is None else paid.otherwise(other), records.schema, "derive")
+    stream = project(
+        Stream(records.schema, iter(records.to_batches())), [("chosen", chosen)], encoded
+    )
+    name = chosen.operands[-1].field_name if other is not None else None
+    assert [value for batch in stream.batches for value in batch["chosen"].to_pylist()] == [
+        row["price"] if row["is_paid"] else row.get(name, other) for row in records.to_pylist()
+    ]

@@ -59,7 +59,7 @@ def words_of(values: pa.Array) -> Numbers:
     width = values.type.byte_width // 8
     words = as_numbers(values, f"V{values.type.byte_width}").view(np.int64).reshape(-1, width)
     if values.null_count:
-        return np.where(null_flags(values)[:, None], 0, words)
+        return words * np.repeat(~null_flags(values), width).reshape(-1, width)
     return words
 
 

@@ -12,6 +12,7 @@ from gridbatch.columns.buffers import (
     as_arrow,
     as_numbers,
     null_flags,
+    zero_filled,
 )
 from gridbatch.columns.keys.packing import pack
 from gridbatch.columns.keys.permutation import sort_order
@@ -142,11 +143,6 @@ def _renumbered(numbers: Numbers, used: Numbers) -> Numbers:
 def present(values: pa.Array) -> Flags | None:
     """Flag the values that are not null. None stands for all of them."""
     return ~null_flags(values) if values.null_count else None
-
-
-def zero_filled(values: pa.Array) -> Numbers:
-    numbers = as_numbers(values)
-    return np.where(null_flags(values), 0, numbers) if values.null_count else numbers
 
 
 def count(values: pa.Array, groups: Groups) -> pa.Array:

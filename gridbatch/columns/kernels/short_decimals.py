@@ -46,7 +46,7 @@ class _Units:
         """With the bound that the values have, in place of the one that their type gives."""
         if isinstance(self.counts, int):
             return self
-        counts = self.counts if self.nulls is None else np.where(self.nulls, 0, self.counts)
+        counts = self.counts if self.nulls is None else self.counts * ~self.nulls
         bound = max(int(counts.max(initial=1)), -int(counts.min(initial=0)))
         return replace(self, counts=counts, bound=bound)
 
@@ -95,6 +95,27 @@ def convert(numbers: pa.Array, target: pa.DataType) -> pa.Array | None:
     if units.bound_at(target.scale) >= min(_LIMIT, 10**target.precision):
         return None
     return _as_wide(units.at(target.scale), target, units.nulls)
+
+
+def choose(
+    is_first: Flags, first: Value, second: Value, result_type: pa.DataType
+) -> pa.Array | None:
+    """One of two values for each record, as a decimal64 of the type's scale."""
+    if not pa.types.is_decimal128(result_type) or result_type.scale > MAX_SHORT_DECIMAL_DIGITS:
+        return None
+    counts, nulls, bound = np.zeros(len(is_first), np.int64), np.zeros_like(is_first), 1
+    for is_taken, branch in ((is_first, first), (~is_first, second)):
+        if isinstance(branch, pa.Scalar) and not branch.is_valid:
+            nulls |= is_taken
+            continue
+        if (units := _units(branch)) is None or units.scale > result_type.scale:
+            return None
+        if (bound := max(bound, units.bound_at(result_type.scale))) >= _LIMIT:
+            return None
+        counts += is_taken * units.at(result_type.scale)
+        if units.nulls is not None:
+            nulls |= is_taken & units.nulls
+    return _as_short(counts, bound, result_type, nulls)
 
 
 def _fitting(symbol: str, left: Value, right: Value) -> tuple[_Units, _Units, int] | None:

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.batching import gather
-from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags, zero_filled
 from gridbatch.columns.kernels import decimals
-from gridbatch.columns.kernels.groups import Groups, present, zero_filled
+from gridbatch.columns.kernels.groups import Groups, present
 from gridbatch.columns.kernels.sums import mean_type
 from gridbatch.columns.keys.permutation import sort_order
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers, null_flags, zero_filled
 from gridbatch.columns.kernels import decimals
-from gridbatch.columns.kernels.groups import Groups, present, zero_filled
+from gridbatch.columns.kernels.groups import Groups, present
 from gridbatch.columns.types.families import KeyKind, key_kind
 
 _HUGE = 2.0**900

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridbatch.columns.buffers import as_flags
 from gridbatch.columns.constants import as_column, scalar
+from gridbatch.columns.kernels import short_decimals
 from gridbatch.columns.kernels.comparison import compare
 from gridbatch.columns.keys.kinds import storage_type
 from gridbatch.expr.bound import Bound
@@ -68,6 +70,8 @@ def _of_when(operands: Operands, detail: None) -> Typing:
 
 def _when(node: Bound, scope: Scope, first: pa.Array) -> pa.Array:
     operands = node.operands
+    if (short := _between_short_decimals(node, scope, first)) is not None:
+        return short
     result = None
     is_open = pa.nulls(len(first)).is_null()
     for place in range(0, len(operands), 2):
@@ -85,6 +89,15 @@ def _when(node: Bound, scope: Scope, first: pa.Array) -> pa.Array:
                 return as_column(result, len(first))
     nothing = scalar(None, storage_type(node.type))
     return pc.if_else(is_open, nothing, nothing if result is None else result)
+
+
+def _between_short_decimals(node: Bound, scope: Scope, test: pa.Array) -> pa.Array | None:
+    """As in a sum of only some amounts. Fields and constants need no guard."""
+    branches = node.operands[1:]
+    if not pa.types.is_decimal(node.type) or len(branches) > 2 or any(b.operands for b in branches):
+        return None
+    first, second, *_ = (*map(scope.cheapest, branches), scalar(None, node.type))
+    return short_decimals.choose(as_flags(test.cast(pa.bool_())), first, second, node.type)
 
 
 def _spell_when(operands: Sequence[Text], detail: str) -> Text:

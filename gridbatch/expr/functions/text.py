@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags
+from gridbatch.columns.buffers import as_arrow, as_numbers, null_flags, zero_filled
 from gridbatch.columns.constants import constant_array, scalar
-from gridbatch.columns.kernels.groups import zero_filled
 from gridbatch.columns.kernels.substrings import contains, text_bytes
 from gridbatch.expr.bound import Bound
 from gridbatch.expr.function import Function, Operands, Typing, probed_type

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags
+from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags, zero_filled
 from gridbatch.columns.constants import scalar
 from gridbatch.columns.kernels import zones
 from gridbatch.columns.keys.kinds import DAY_NANOSECONDS, tick_nanoseconds
@@ -50,7 +50,7 @@ def _part(kernel: Callable[[pa.Array], pa.Array], times: pa.Array) -> pa.Array:
 def _days_and_rest(times: pa.Array) -> tuple[Numbers, Numbers]:
     """The days since 1970 by the wall clock, and the ticks since midnight. A null is 0."""
     local = zones.wall_clock(times) if pa.types.is_timestamp(times.type) else times
-    ticks = np.where(null_flags(times), 0, as_numbers(local)).astype(np.int64, copy=False)
+    ticks = zero_filled(local).astype(np.int64, copy=False)
     ticks_a_day = DAY_NANOSECONDS // tick_nanoseconds(times.type)
     days = ticks // ticks_a_day
     return days, ticks - days * ticks_a_day

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.batching import gather
-from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers
+from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_numbers, zero_filled
 from gridbatch.columns.kernels import decimals
-from gridbatch.columns.kernels.groups import Groups, present, zero_filled
+from gridbatch.columns.kernels.groups import Groups, present
 from gridbatch.columns.keys.permutation import sort_order
 from gridbatch.columns.keys.sort_keys import SortKeys, orderable
 from gridbatch.ops.aggregate.functions import State

@@ -1,6 +1,7 @@
 """A computed decimal may reach the next operator as a decimal64 in only some of its batches."""
 
-from decimal import Decimal
+import random
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 import pyarrow as pa
 import pytest
@@ -55,3 +56,29 @@ def test_a_choice_between_decimals(other, encoded):
     assert [value for batch in stream.batches for value in batch["chosen"].to_pylist()] == [
         row["price"] if row["is_paid"] else row.get(name, other) for row in records.to_pylist()
     ]
+
+
+def computed(expression, records):
+    bound = bind(expression, records.schema, "derive")
+    stream = project(Stream(records.schema, iter(records.to_batches())), [("x", bound)], ())
+    return [value for batch in stream.batches for value in batch["x"].to_pylist()]
+
+
+def to_places(number, places):
+    return number.quantize(Decimal(10) ** -places, ROUND_HALF_UP)
+
+
+@pytest.mark.parametrize("digits", [2, 9, 12, 14, 15, 17])
+@pytest.mark.parametrize("places", [0, 2, 17])
+def test_quotients_and_their_rounding_are_exact(digits, places):
+    draw = random.Random(digits).randint
+    pairs = [(draw(-(10**digits), 10**digits), draw(1, 10 ** draw(0, 4))) for _ in range(500)]
+    pairs += [(a, b) for a in (0, 1, -1, 5, -5, 25, -25) for b in (2, -2, 1000)]
+    dividends, divisors = ([None, *column] for column in zip(*pairs, strict=True))
+    records = pa.table({"a": pa.array(dividends, pa.decimal128(18, 0)), "b": divisors})
+    quotient = field("a") / field("b")
+    with localcontext(prec=60):
+        exact = [to_places(Decimal(a) / b, 18) for a, b in pairs]
+        rounded = [to_places(each, places) for each in exact]
+    assert computed(quotient, records) == [None, *exact]
+    assert computed(quotient.round(places), records) == [None, *rounded]

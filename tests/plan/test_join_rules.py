@@ -100,3 +100,20 @@ def test_only_the_groups_that_a_small_table_needs_are_made(bench, star):
         Scan facts
         Scan aa""")
     assert sorted(row["s"] for row in table.rows()) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("alternative", "num_joins"),
+    [
+        (field("n") == field("y"), 2),
+        ((field("n") == field("y")) & (field("m") > 1), 2),
+        (field("n") > field("y"), 1),
+    ],
+)
+def test_a_join_on_alternatives_gives_each_pair_once(bench, alternative, num_joins):
+    left = bench.table("left", {"m": [1, 2, None], "n": [1, None, 3]}, {"m": [2, 2], "n": [3, 3]})
+    right = bench.table("right", {"x": [1, 2, None, 2], "y": [1, 3, 3, None]})
+    pairs = left.cartesian(right).filter((field("m") == field("x")) | alternative)
+    assert shape(pairs, ending=COUNT).count("Join inner") == num_joins
+    assert pairs.count() == len(pairs.rows(rules=()))
+    assert pairs.rows() == pairs.rows(rules=())

@@ -14,10 +14,13 @@ import pyarrow.compute as pc
 from gridbatch.columns.buffers import Flags, Numbers, as_arrow, as_limbs, as_numbers, null_flags
 from gridbatch.columns.constants import Value
 from gridbatch.columns.encodings import MAX_SHORT_DECIMAL_DIGITS
-from gridbatch.columns.kernels.decimals import as_decimal_type, fits_in_words
+from gridbatch.columns.kernels.decimals import as_decimal_type, fits_in_words, words_of
 from gridbatch.model.values import value
 
 _LIMIT = 10**MAX_SHORT_DECIMAL_DIGITS
+_WORD = 2.0**64
+_EXACT_IN_FLOATS = 2**49
+"""A float of this size is still right to the unit after a few steps."""
 OPERATORS = {
     "+": operator.add,
     "-": operator.sub,
@@ -118,6 +121,25 @@ def choose(
     return _as_short(counts, bound, result_type, nulls)
 
 
+def rounded(numbers: pa.Array, result_type: pa.DataType) -> pa.Array | None:
+    """Drop places of a decimal128, such as a quotient. A half rounds away from zero."""
+    if not (pa.types.is_decimal128(numbers.type) and pa.types.is_decimal128(result_type)):
+        return None
+    if (step := 10 ** (numbers.type.scale - result_type.scale)) > _LIMIT:
+        return None
+    low, high = words_of(numbers).T
+    guesses = (high * _WORD + low.view(np.uint64)) / step
+    if np.abs(guesses).max(initial=0) >= _EXACT_IN_FLOATS:
+        return None
+    # What a guess leaves over is small, so the low words tell it, however they wrap.
+    counts = guesses.astype(np.int64)
+    missing, rest = np.divmod(low - counts * step, step)
+    counts += missing
+    counts += 2 * rest + (counts >= 0) > step
+    nulls = null_flags(numbers) if numbers.null_count else None
+    return _as_wide(counts, result_type, nulls)
+
+
 def _fitting(symbol: str, left: Value, right: Value) -> tuple[_Units, _Units, int] | None:
     """Both operands, and a bound on the result and on all the working."""
     if (a := _units(left)) is None or (b := _units(right)) is None:
@@ -188,6 +210,13 @@ def _divide(
     one = 10**result_type.scale
     if (largest := (int(wholes.max(initial=0)) + 1) * one) < _LIMIT:
         return _as_short((wholes * one + fractions) * signs, largest, result_type, nulls)
+    if largest < _EXACT_IN_FLOATS * _WORD:
+        low = (wholes * one + fractions) * signs  # It wraps, and floats tell how often.
+        wraps = np.rint(((wholes * float(one) + fractions) * signs - low) / _WORD)
+        words = pa.py_buffer(np.column_stack([low, wraps.astype(np.int64) + (low >> 63)]))
+        return pa.Array.from_buffers(
+            result_type, len(low), [as_arrow(low, nulls).buffers()[0], words]
+        )
     return pc.add(
         _as_wide(wholes * signs, pa.decimal128(MAX_SHORT_DECIMAL_DIGITS, 0), nulls),
         _as_wide(fractions * signs, pa.decimal128(19, result_type.scale), None),

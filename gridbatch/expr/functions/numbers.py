@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from gridbatch.columns.buffers import Numbers, as_arrow, as_numbers, null_flags
 from gridbatch.columns.constants import scalar
 from gridbatch.columns.encodings import decoded
-from gridbatch.columns.kernels import decimals
+from gridbatch.columns.kernels import decimals, short_decimals
 from gridbatch.columns.kernels.arithmetic import calculate_decimals, refuse_new_infinity
 from gridbatch.expr.function import Function
 from gridbatch.expr.plain import INTEGER, NUMBER, plain
@@ -28,6 +28,8 @@ def round_to(numbers: pa.Array, places: int = 0) -> pa.Array:
     if places >= given.scale:
         return numbers
     result_type = _with_scale(given, max(places, 0))
+    if places >= 0 and (short := short_decimals.rounded(numbers, result_type)) is not None:
+        return short
     step = 10 ** min(max(-places, 0), decimals.whole_digits(given) + 1, decimals.MAX_DIGITS - 1)
     rounded = _with_constant("/", numbers, step, result_type)
     if step > 1:

@@ -26,6 +26,7 @@ from gridbatch.plan.rules.ranges_into_joins import ranges_into_joins
 from gridbatch.plan.rules.reduce_aggregates import reduce_aggregates
 from gridbatch.plan.rules.separate_scans import separate_scans
 from gridbatch.plan.rules.simplify_outer_joins import simplify_outer_joins
+from gridbatch.plan.rules.split_alternatives import split_alternatives
 from gridbatch.plan.rules.split_filters import split_filters
 from gridbatch.plan.rules.top_from_row_number import top_from_row_number
 
@@ -49,6 +50,7 @@ RULES: tuple[Rule, ...] = (
     distinct_by_hashing,
     simplify_outer_joins,
     order_joins,
+    split_alternatives,
     carry_join_keys,
     push_filters,
     reduce_aggregates,

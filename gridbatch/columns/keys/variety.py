@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridbatch.columns.batching import gather
-from gridbatch.columns.buffers import Numbers
-from gridbatch.columns.kernels.groups import Groups
+from gridbatch.columns.buffers import Numbers, as_numbers
 from gridbatch.columns.keys.hashing import scramble
 
 _SAMPLED_VALUES = 2048
@@ -21,9 +20,10 @@ def sampled_rows(num_rows: int, step: int) -> Numbers:
 def guess_num_values(column: pa.Array) -> int:
     """For the whole table that this non-empty column is a part of, by Chao's estimator."""
     sample = gather(column, sampled_rows(len(column), len(column) // _SAMPLED_VALUES + 1))
-    groups = Groups.by_hashing([sample], len(sample))
-    num_runs = 1 + np.count_nonzero(groups.ids[1:] != groups.ids[:-1])
-    if groups.count > _FEW_VALUES and num_runs < min(2 * groups.count, len(sample) // 2):
+    codes = as_numbers(sample.dictionary_encode(null_encoding="encode").indices)
+    sizes = np.bincount(codes)
+    num_runs = 1 + np.count_nonzero(codes[1:] != codes[:-1])
+    if len(sizes) > _FEW_VALUES and num_runs < min(2 * len(sizes), len(sample) // 2):
         return len(sample) ** 2  # Equal values lie together, so other parts have other values.
-    once, twice = (int(np.count_nonzero(groups.size() == times)) for times in (1, 2))
-    return groups.count + once * (once - 1) // (2 * twice + 2)
+    once, twice = (int(np.count_nonzero(sizes == times)) for times in (1, 2))
+    return len(sizes) + once * (once - 1) // (2 * twice + 2)

@@ -10,8 +10,9 @@ from gridbatch.connectors.opening import input_named
 from gridbatch.expr.bound import Bound
 from gridbatch.plan.steps import Files, Lazy, Stored
 from gridbatch.sql.faults import misuse, only, unsupported
+from gridbatch.sql.queries.ranges import RANGES
 from gridbatch.sql.queries.scope import the_one
-from gridbatch.sql.queries.tables import RANGES, is_path, named_query
+from gridbatch.sql.queries.tables import is_path, named_query
 from gridbatch.storage.names import check_table_name
 
 _READERS = {

@@ -2,27 +2,18 @@
 
 from collections.abc import Sequence
 
-import pyarrow as pa
 from sqlglot import exp
 
 from gridbatch.expr.bound import Bound, column, substitute
-from gridbatch.plan.logical.generated import Generated
 from gridbatch.plan.logical.node import Node
 from gridbatch.plan.logical.records import columns_of, projected
 from gridbatch.plan.logical.unknown import Open
 from gridbatch.sql.faults import at, mismatch, misuse, only, unsupported
 from gridbatch.sql.queries.block import Block, Translate
+from gridbatch.sql.queries.ranges import RANGES, range_of
 from gridbatch.sql.queries.scope import Column, Result, Scope, named
-from gridbatch.sql.scalars.calling import (
-    common_type,
-    constant_array_of,
-    constant_of,
-    converted,
-)
-from gridbatch.sql.scalars.mixing import alike
+from gridbatch.sql.scalars.mixing import as_array
 from gridbatch.sql.scalars.syntax import row_of
-
-RANGES = ("range", "generate_series")
 
 
 def table_of(node: exp.Expr, scope: Scope, translate: Translate) -> Result:
@@ -116,7 +107,7 @@ def _named(node: exp.Table, name: str, scope: Scope, translate: Translate) -> Re
         result = scope.named_queries[id(definition)]
         return _with_own_names(result.rows.node, result.columns, result.rows.links, name, scope)
     if isinstance(node.this, exp.Anonymous) and node.this.name.lower() in RANGES:
-        return _range(node.this, scope, translate)
+        return range_of(node.this, scope, translate)
     raise unsupported(node)
 
 
@@ -135,22 +126,6 @@ def _with_own_names(
     return Result(rows, [Column(each.name, new[each.value.detail]) for each in columns])
 
 
-def _range(node: exp.Anonymous, scope: Scope, translate: Translate) -> Result:
-    block = Block(scope.rows(scope.context.one_record()), scope, translate)
-    with at(node):
-        numbers = [constant_of(block.value(each), "An end or a step") for each in node.expressions]
-    if not 1 <= len(numbers) <= 3 or any(type(n) is not int for n in numbers) or numbers[2:] == [0]:
-        raise misuse(node, f"{node.name} takes integers: an end, or a start, an end and a step.")
-    integers, name = range(*numbers), node.name.lower()
-    if name == "generate_series":
-        integers = range(
-            integers.start, integers.stop + (1 if integers.step > 0 else -1), integers.step
-        )
-    field = column(scope.context.fresh(name), pa.int64())
-    leaf = Generated(pa.schema({field.detail: field.type}), integers, scope.context.default_chunks)
-    return Result(scope.rows(leaf), [Column(name, field)])
-
-
 def values_of(node: exp.Values, scope: Scope, translate: Translate) -> Result:
     block = Block(scope.rows(scope.context.one_record()), scope, translate)
     records = [row_of(record, block.value) for record in node.expressions]
@@ -162,15 +137,9 @@ def values_of(node: exp.Values, scope: Scope, translate: Translate) -> Result:
     if any(value.fields for record in records for value in record):
         raise unsupported(node, "A field or a subquery in several rows of VALUES")
     with at(node):
-        arrays = [_as_array(values) for values in zip(*records, strict=True)]
+        arrays = [as_array(values) for values in zip(*records, strict=True)]
     leaf = scope.context.constants(
         {scope.context.fresh(f"col{n}"): a for n, a in enumerate(arrays)}
     )
     fields = columns_of(leaf).values()
     return Result(scope.rows(leaf), [Column(f"col{n}", value) for n, value in enumerate(fields)])
-
-
-def _as_array(values: Sequence[Bound]) -> pa.Array:
-    values = alike(values)
-    kind = common_type(list({value.type: value for value in values}.values()))
-    return pa.concat_arrays([constant_array_of(converted(v, kind), "A value") for v in values])

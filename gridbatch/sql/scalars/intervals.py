@@ -40,6 +40,7 @@ _SHORT_UNITS = {"y": "year", "yr": "year", "mon": "month", "w": "week", "d": "da
     "ms": "millisecond",
     "us": "microsecond",
 }
+_CLOCK = re.compile(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s*$")
 _PART = r"\s*([+-]?\d+(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
@@ -96,14 +97,15 @@ def interval_of(node: exp.Expr, value_of: Callable[[exp.Expr], Bound]) -> Interv
         case exp.Cast() if node.this.is_string and node.to.is_type("interval"):
             return _parsed(node, node.this.name)
         case exp.Interval():
-            only(node, "this", "unit")
+            only(node, "this", "unit", "fraction_in_string")
             unit = node.args.get("unit")
             # A precision, as in DAY (3), only limits the digits.
             if unit is not None and not isinstance(unit, exp.Var | exp.Anonymous):
                 raise unsupported(node)
             name = unit.name if unit else ""
             if isinstance(node.this, exp.Literal):
-                if "." in node.this.name and name and unit_named(name) != "second":
+                is_bare = name and not node.args.get("fraction_in_string")
+                if "." in node.this.name and is_bare and unit_named(name) != "second":
                     raise unsupported(node, "A fraction of this unit")
                 return _parsed(node, f"{node.this.name} {name}")
             if unit_named(name) not in _UNITS:
@@ -114,6 +116,7 @@ def interval_of(node: exp.Expr, value_of: Callable[[exp.Expr], Bound]) -> Interv
 
 
 def _parsed(node: exp.Expr, text: str) -> Interval:
+    text = _CLOCK.sub(lambda at: "{0}{1} h {0}{2} m {0}{3} s".format(*at.groups("0")), text)
     if not re.fullmatch(f"(?:{_PART})++", text.lower()):
         raise unsupported(node, "This form of interval")
     totals: dict[str, int] = {}

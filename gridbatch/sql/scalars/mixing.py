@@ -11,6 +11,7 @@ from gridbatch.expr.bound import Bound
 from gridbatch.model.errors import SchemaError
 from gridbatch.sql.scalars.calling import (
     call,
+    common_type,
     constant_array_of,
     constant_of,
     converted,
@@ -66,3 +67,10 @@ def _read_as(text: Bound, model: pa.DataType) -> Bound:
                 return _like(moment, model)
         model = pa.timestamp(unit, model.tz)
     return literal(constant_array_of(cast(text, model), "")[0])
+
+
+def as_array(values: Sequence[Bound]) -> pa.Array:
+    """Constants, in the one type that holds them all."""
+    values = alike(values)
+    kind = common_type(list({value.type: value for value in values}.values()))
+    return pa.concat_arrays([constant_array_of(converted(v, kind), "A value") for v in values])

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, Protocol
 
+import pyarrow as pa
 from sqlglot import exp
 
 from gridbatch.columns.kernels.decimals import MAX_DIGITS
 from gridbatch.columns.types.families import is_list, is_number, is_text
-from gridbatch.expr.bound import Bound, all_of, any_of
+from gridbatch.expr.bound import Bound, all_of, any_of, constant
 from gridbatch.expr.literals import literal_arrays
 from gridbatch.model.errors import did_you_mean
 from gridbatch.sql.faults import mismatch, misuse, only, unsupported
@@ -18,6 +19,7 @@ from gridbatch.sql.scalars.calling import call, condition, constant_array_of, li
 from gridbatch.sql.scalars.casts import as_text, cast, type_named
 from gridbatch.sql.scalars.functions import FUNCTIONS, item, part_of
 from gridbatch.sql.scalars.intervals import interval_of
+from gridbatch.sql.scalars.mixing import as_array
 from gridbatch.sql.scalars.operators import calculate, choose, compare, is_among, is_among_arrays
 from gridbatch.sql.scalars.times import at_time_zone, date_part
 
@@ -117,6 +119,9 @@ def scalar(node: exp.Expr, value: Values) -> Bound:
             return FUNCTIONS[_TRIMS.get(node.text("position").upper(), "trim")](*given)
         case exp.Dot() if isinstance(node.expression, exp.Identifier):
             return call("get", value(node.this), node.expression.name)
+        case exp.Array():
+            items = as_array([value(each) for each in node.expressions] or [literal(None)])
+            return constant(pa.ListArray.from_arrays([0, len(node.expressions)], items)[0])
         case exp.Bracket(expressions=[exp.Slice() as ends]):
             only(ends, "this", "expression")
             first = value(ends.this) if ends.this else literal(1)

@@ -25,6 +25,12 @@ from gridbatch.sql.scalars.operators import calculate
 _EPOCH = datetime(1970, 1, 1)
 _FIRST_BUCKET = datetime(2000, 1, 3)
 """A Monday, so that buckets of weeks start on one."""
+_PARTS_OF_DURATIONS = {
+    "day": (timedelta(days=1), None),
+    "hour": (timedelta(hours=1), 24),
+    "minute": (timedelta(minutes=1), 60),
+    "second": (timedelta(seconds=1), 60),
+}
 _TRUNCATED_UNITS = (
     *("year", "quarter", "month", "week", "day"),
     *("hour", "minute", "second", "millisecond", "microsecond"),
@@ -141,6 +147,11 @@ _PARTS: dict[str, Function] = {
 
 
 def _part_named(name: str, time: Bound) -> Bound:
+    if types.is_duration(time.type) and name in _PARTS_OF_DURATIONS:
+        unit, period = _PARTS_OF_DURATIONS[name]
+        ticks = call("date_diff", _EPOCH, call("+", _EPOCH, time), "microsecond")
+        count = call("quotient", ticks, unit // timedelta(microseconds=1))
+        return call("remainder", count, period) if period else count
     return _PARTS[name](_time(time))
 
 

@@ -1,5 +1,6 @@
 """The real scheduler's own speed and memory, with tasks that end as soon as they are started."""
 
+import gc
 import statistics
 import time
 import tracemalloc
@@ -50,12 +51,17 @@ def decisions_per_second(nodes: int, graph: JobGraph) -> float:
 
 
 def peak_memory_bytes(nodes: int, graph: JobGraph) -> int:
-    tracemalloc.start()
-    try:
-        decisions_per_second(nodes, graph)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    """The least of several runs, since the trace also counts what other threads allocate."""
+    peaks = []
+    for _ in range(RUNS):
+        gc.collect()
+        tracemalloc.start()
+        try:
+            decisions_per_second(nodes, graph)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    return min(peaks)
 
 
 def measure_scheduler(nodes: int) -> list[Ratio]:
